@@ -1,0 +1,47 @@
+"""Policy evaluation of reservoir/positive in pyRDDLGym-symbolic. Prints the CPU seconds of its backups."""
+
+import json
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+warnings.simplefilter("ignore")
+
+from pyRDDLGym.core.grounder import RDDLGrounder  # noqa: E402
+from pyRDDLGym.core.parser.parser import RDDLParser  # noqa: E402
+from pyRDDLGym.core.parser.reader import RDDLReader  # noqa: E402
+from pyRDDLGym_symbolic.core.model import RDDLModelXADD  # noqa: E402
+from pyRDDLGym_symbolic.mdp.mdp_parser import MDPParser  # noqa: E402
+from pyRDDLGym_symbolic.mdp.policy_parser import PolicyParser  # noqa: E402
+from pyRDDLGym_symbolic.solver.pe import PolicyEvaluation  # noqa: E402
+
+RESERVOIR = Path(__file__).parents[1] / "domains" / "reservoir"
+
+
+def evaluate(backups):
+    """The xaddpy context, the value diagram and the CPU seconds that the backups took."""
+    parser = RDDLParser(None, False)
+    parser.build()
+    text = RDDLReader(str(RESERVOIR / "domain.rddl"), str(RESERVOIR / "positive.rddl")).rddltxt
+    model = RDDLModelXADD(RDDLGrounder(parser.parse(text)).ground(), reparam=False)
+    model.compile()
+    mdp = MDPParser().parse(model, model.discount, concurrency=2, is_linear=True, is_vi=False)
+    with tempfile.TemporaryDirectory() as folder:
+        files = {f"release___{dam}": Path(folder, f"{dam}.xadd") for dam in ("t1", "t2")}
+        for path in files.values():
+            path.write_text(f"( [water___{path.stem} - 55 <= 0] ( [0] ) ( [1] ) )")
+        listing = Path(folder, "policy.json")
+        listing.write_text(json.dumps({"action-fluents": list(files), **files}, default=str))
+        policy = PolicyParser().parse(mdp, str(listing), assert_concurrency=False)
+    start = time.process_time()
+    solver = PolicyEvaluation(
+        policy=policy, mdp=mdp, max_iter=backups, enable_early_convergence=False, perform_reduce_lp=False
+    )
+    value = solver.solve()["value_dd"][-1]
+    return mdp.context, value, time.process_time() - start
+
+
+if __name__ == "__main__":
+    print(evaluate(int(sys.argv[1]))[2])

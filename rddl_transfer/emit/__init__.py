@@ -1,0 +1,1 @@
+"""Expressions and value tables to standalone modules, through the templates."""

@@ -1,0 +1,1 @@
+"""RDDL text to and from a checked syntax tree."""

@@ -1,0 +1,11 @@
+"""The stated limits on input. Past one of them a command refuses with exit status 3."""
+
+FILE_BYTES = 4 * 2**20
+NESTING = 200
+HORIZON = 1_000_000
+GROUND_SIZE = 500_000_000
+GROUND_FLUENTS = 500_000
+GROUND_BINDINGS = 3_000_000
+GROUND_NODES = 750_000
+JOINT_ACTIONS = 16_384
+MATRIX_SIDE = 10

@@ -1,0 +1,1 @@
+"""The ground task: expressions, dependencies, joint actions, pairing and the diff."""

@@ -1,0 +1,245 @@
+"""Constructors that simplify. None reorders float arithmetic, so results round as in pyRDDLGym."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from rddl_transfer.model.expr import FALSE, ONE, TRUE, ZERO, Expr, constant, fold, node
+from rddl_transfer.model.operators import COMPARISONS, NUMPY, Op
+
+ALWAYS_INT = frozenset({Op.SGN, Op.ROUND, Op.FLOOR, Op.CEIL, Op.FLOOR_DIV})
+KEEPS_INT = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.MIN, Op.MAX, Op.ABS, Op.MOD, Op.POW})
+LONGEST_FLATTENED = 64
+
+
+def not_(operand: Expr) -> Expr:
+    if operand.is_constant:
+        return FALSE if operand.payload else TRUE
+    return operand.args[0] if operand.op is Op.NOT else node(Op.NOT, (operand,), "bool")
+
+
+def and_(operands: Iterable[Expr]) -> Expr:
+    return _connect(Op.AND, operands, TRUE, FALSE)
+
+
+def or_(operands: Iterable[Expr]) -> Expr:
+    return _connect(Op.OR, operands, FALSE, TRUE)
+
+
+def _connect(op: Op, operands: Iterable[Expr], neutral: Expr, decisive: Expr) -> Expr:
+    """Stops reading `operands` at the first decisive one, which keeps grounding sparse."""
+    kept: dict[Expr, None] = {}
+    for operand in operands:
+        if operand is decisive:
+            return decisive
+        if operand is not neutral:
+            kept[operand] = None
+    if len(kept) <= 1:
+        return next(iter(kept), neutral)
+    if any(operand.op is Op.NOT and operand.args[0] in kept for operand in kept):
+        return decisive
+    return node(op, tuple(kept), "bool")
+
+
+def conjuncts(root: Expr) -> list[Expr]:
+    found, pending = [], [root]
+    while pending:
+        expr = pending.pop()
+        if expr.op is Op.AND:
+            pending.extend(reversed(expr.args))
+        elif expr is not TRUE:
+            found.append(expr)
+    return found
+
+
+def number(operand: Expr) -> Expr:
+    return count([operand]) if operand.type == "bool" else operand
+
+
+def count(operands: Sequence[Expr]) -> Expr:
+    unknown = tuple(operand for operand in operands if not operand.is_constant)
+    known = constant(operands.count(TRUE))
+    return apply(Op.ADD, node(Op.COUNT, unknown, "int"), known) if unknown else known
+
+
+def if_(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    if condition.is_constant:
+        return then if condition.payload else otherwise
+    if then is otherwise:
+        return then
+    if condition.op is Op.NOT:
+        return if_(condition.args[0], otherwise, then)
+    if then.type == otherwise.type == "bool":
+        if then.is_constant:
+            return or_([condition, otherwise]) if then.payload else and_([not_(condition), otherwise])
+        if otherwise.is_constant:
+            return or_([not_(condition), then]) if otherwise.payload else and_([condition, then])
+        return node(Op.IF, (condition, then, otherwise), "bool")
+    then, otherwise = number(then), number(otherwise)
+    return node(Op.IF, (condition, then, otherwise), "real" if otherwise.type == "real" else then.type)
+
+
+def cases(branches: Sequence[tuple[Expr, Expr]], otherwise: Expr) -> Expr:
+    for condition, value in reversed(branches):
+        otherwise = if_(condition, value, otherwise)
+    return otherwise
+
+
+def equal(left: Expr, right: Expr) -> Expr:
+    if left.is_constant and not right.is_constant:
+        left, right = right, left
+    if left.type == right.type == "bool":
+        if right.is_constant:
+            return left if right.payload else not_(left)
+        return TRUE if left is right else node(Op.EQUAL, (left, right), "bool")
+    if right.is_constant and _is_small_lookup(left):
+        condition, then, otherwise = left.args
+        return if_(condition, equal(then, right), equal(otherwise, right))
+    return apply(Op.EQUAL, left, right)
+
+
+def _is_small_lookup(root: Expr) -> bool:
+    """Whether this is a tree of `if` over constants, such as a policy's choice."""
+    pending = [root]
+    for _ in range(4 * LONGEST_FLATTENED):
+        if not pending:
+            return root.op is Op.IF
+        expr = pending.pop()
+        if expr.op is Op.IF:
+            pending += expr.args[1:]
+        elif not expr.is_constant:
+            break
+    return False
+
+
+def apply(op: Op, *operands: Expr) -> Expr:
+    """Arithmetic, a function or a comparison of numbers."""
+    args = tuple(map(number, operands))
+    if op in COMPARISONS:
+        type_ = "bool"
+    elif op in ALWAYS_INT or (op in KEEPS_INT and args[0].type == args[-1].type == "int"):
+        type_ = "int"
+    else:
+        type_ = "real"
+    left, right = args[0], args[-1]
+    if left.is_constant and right.is_constant:
+        return _evaluate(op, args, type_)
+    if op is Op.MUL:
+        return _multiply(left, right, type_)
+    if (op in (Op.ADD, Op.SUB) and _is(right, 0)) or (op is Op.DIV and _is(right, 1)):
+        return left
+    if op is Op.ADD and _is(left, 0):
+        return right
+    if op is Op.SUB and _is(left, 0):
+        return apply(Op.NEG, right)
+    if op is Op.NEG and left.op is Op.NEG:
+        return left.args[0]
+    if op in COMPARISONS and left is right and not left.partial:
+        return constant(op is not Op.LESS)
+    return node(op, args, type_)
+
+
+def _is(expr: Expr, value: int) -> bool:
+    return expr.is_constant and expr.payload == value
+
+
+def _multiply(left: Expr, right: Expr, type_: str) -> Expr:
+    if _is(left, 0) or _is(right, 0):
+        return ZERO
+    if _is(left, 1) or _is(right, 1):
+        return right if _is(left, 1) else left
+    product = node(Op.MUL, (left, right), type_)
+    # pyRDDLGym stops at a zero factor, so that 0 * (1 / 0) is 0. It looks at a bare fluent first.
+    first, second = (right, left) if _is_bare(right) else (left, right)
+    if second.partial and not first.is_constant:
+        is_cast = first.op is Op.COUNT and len(first.args) == 1
+        return if_(first.args[0] if is_cast else not_(apply(Op.EQUAL, first, ZERO)), product, ZERO)
+    return product
+
+
+def _is_bare(expr: Expr) -> bool:
+    return not expr.args or (expr.op in (Op.COUNT, Op.SHARED) and len(expr.args) == 1)
+
+
+def _evaluate(op: Op, args: tuple[Expr, ...], type_: str) -> Expr:
+    if op is Op.MUL and (_is(args[0], 0) or _is(args[1], 0)):
+        return ZERO
+    with np.errstate(all="ignore"):
+        value = NUMPY[op](*(float(arg.payload) for arg in args)).item()
+    if not math.isfinite(value):
+        return constant(value) if math.isinf(value) else UNDEFINED
+    return constant(int(value) if type_ == "int" else value)
+
+
+UNDEFINED = constant(math.nan)
+
+
+def total(operands: Sequence[Expr]) -> Expr:
+    """A sum in the order of NumPy's pairwise summation, which pyRDDLGym's `sum_` uses."""
+    if all(operand.type == "bool" or operand is ZERO for operand in operands):
+        return count([operand for operand in operands if operand is not ZERO])
+    size = len(operands)
+    if size > 128:
+        half = size // 2 - size // 2 % 8
+        return apply(Op.ADD, total(operands[:half]), total(operands[half:]))
+    blocked = size - size % 8
+    lanes = [reduce(Op.ADD, operands[lane:blocked:8]) for lane in range(8)] if blocked else [ZERO]
+    while len(lanes) > 1:
+        lanes = [apply(Op.ADD, a, b) for a, b in zip(lanes[::2], lanes[1::2])]
+    return reduce(Op.ADD, [*lanes, *operands[blocked:]])
+
+
+def reduce(op: Op, operands: Sequence[Expr]) -> Expr:
+    result = number(operands[0])
+    for operand in operands[1:]:
+        if operand is not (ZERO if op is Op.ADD else ONE if op is Op.MUL else None):
+            result = apply(op, result, operand)
+    return result
+
+
+def draw(distribution: str, parameters: Sequence[Expr], type_: str, identity: tuple) -> Expr:
+    """A random variable. Two draws are the same one only if their identities are equal."""
+    args = tuple(map(number, parameters))
+    if distribution == "Bernoulli" and (_is(args[0], 0) or _is(args[0], 1)):
+        return constant(bool(args[0].payload))
+    if distribution == "Discrete":
+        possible = [index for index, chance in enumerate(args) if not _is(chance, 0)]
+        if len(possible) == 1:
+            return constant(possible[0], type_)
+    return node(Op.DRAW, args, type_, (distribution, identity))
+
+
+def shared(key: tuple, value: Expr) -> Expr:
+    return node(Op.SHARED, (value,), value.type, key) if value.random else value
+
+
+def rebuild(expr: Expr, args: Sequence[Expr]) -> Expr:
+    """`expr` over other operands."""
+    if tuple(args) == expr.args:
+        return expr
+    match expr.op:
+        case Op.NOT:
+            return not_(args[0])
+        case Op.AND:
+            return and_(args)
+        case Op.OR:
+            return or_(args)
+        case Op.COUNT:
+            return count(args)
+        case Op.IF:
+            return if_(*args)
+        case Op.EQUAL:
+            return equal(*args)
+        case Op.SHARED:
+            return shared(expr.payload, args[0])
+        case Op.DRAW:
+            return draw(expr.payload[0], args, expr.type, expr.payload[1])
+    return apply(expr.op, *args)
+
+
+def substitute(roots: Iterable[Expr], replacements: Mapping[Expr, Expr]) -> list[Expr]:
+    results = dict(replacements)
+    return [fold(root, rebuild, results) for root in roots]

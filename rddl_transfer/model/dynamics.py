@@ -1,0 +1,129 @@
+"""The ground MDP without its reward: what the source task and the target task share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rddl_transfer.errors import InputError, Place
+from rddl_transfer.language import syntax as s
+from rddl_transfer.language.task import Task, ground_name
+from rddl_transfer.model import algebra as a
+from rddl_transfer.model.actions import check_trainable, joint_actions
+from rddl_transfer.model.expr import FALSE, TRUE, Expr, constant, find
+from rddl_transfer.model.ground import Grounder
+from rddl_transfer.model.intervals import ANYTHING, Interval, Intervals, narrowed
+from rddl_transfer.model.operators import Op
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    task: Task
+    next_state: dict[Expr, Expr]
+    start: tuple[float, ...]
+    action_fluents: tuple[Expr, ...]
+    action_defaults: tuple[Expr, ...]
+    joint_actions: np.ndarray
+    preconditions: tuple[Expr, ...]
+    invariants: tuple[Expr, ...]
+    termination: Expr
+    ranges: dict[Expr, Interval]
+    places: dict[Expr, Place | None]
+
+    @property
+    def states(self) -> list[Expr]:
+        return list(self.next_state)
+
+    @cached_property
+    def range_of(self) -> Intervals:
+        return Intervals(self.ranges)
+
+    @cached_property
+    def breakable_invariants(self) -> list[Expr]:
+        """The invariants that a step from a valid state is not known to keep."""
+        after = a.substitute(self.invariants, self.next_state)
+        return [before for before, held in zip(self.invariants, after) if self.range_of(held)[0] < 1]
+
+    @cached_property
+    def state_preconditions(self) -> Expr:
+        """What can make one of the joint actions illegal."""
+        listed = {f: (column, column) for f, column in zip(self.action_fluents, self.joint_actions.T)}
+        range_of = Intervals(self.ranges | listed)
+        return a.and_(c for c in self.preconditions if np.any(range_of(c)[0] < 1))
+
+    @cached_property
+    def always_has_action(self) -> bool:
+        return any(self.legal(index) is TRUE for index in range(min(len(self.joint_actions), 64)))
+
+    def action(self, index: int) -> dict[Expr, Expr]:
+        values = self.joint_actions[index]
+        return {f: typed_constant(value, f.type) for f, value in zip(self.action_fluents, values)}
+
+    def legal(self, index: int) -> Expr:
+        """The states that allow one joint action."""
+        (condition,) = a.substitute([self.state_preconditions], self.action(index))
+        return TRUE if self.range_of(condition)[0] > 0 else condition
+
+    def allows(self, choice: dict[Expr, Expr]) -> Expr:
+        """The states in which these values of the action fluents are legal."""
+        changed = [a.not_(a.equal(choice[f], default)) for f, default in zip(self.action_fluents, self.action_defaults)]
+        most = constant(min(self.task.max_nondef_actions, len(changed)))
+        conditions = [*a.substitute(self.preconditions, choice), a.apply(Op.AT_MOST, a.count(changed), most)]
+        return a.and_(c for c in conditions if self.range_of(c)[0] < 1)
+
+    def members(self, fluent: Expr) -> Sequence[str]:
+        return self.task.objects.get(fluent.type, ())
+
+
+def name_of(fluent: Expr) -> str:
+    return ground_name(*fluent.payload)
+
+
+def typed_constant(value: float, type_: str) -> Expr:
+    return constant(bool(value) if type_ == "bool" else float(value) if type_ == "real" else int(value), type_)
+
+
+def type_ranges(task: Task, fluents: Iterable[Expr]) -> dict[Expr, Interval]:
+    sizes = {"bool": 2} | {type_: len(members) for type_, members in task.objects.items()}
+    return {f: (0.0, sizes[f.type] - 1.0) if f.type in sizes else ANYTHING for f in fluents}
+
+
+def ground_conditions(grounder: Grounder, kind: str) -> list[Expr]:
+    return [grounder.expression(condition, kind) for condition in grounder.task.conditions(kind)]
+
+
+def ground_dynamics(grounder: Grounder) -> Dynamics:
+    task = grounder.task
+    check_trainable(task)
+    states, actions = grounder.fluents("state-fluent"), grounder.fluents("action-fluent")
+    start, defaults = ([grounder.constant(task.value(*f.payload)) for f in group] for group in (states, actions))
+    conditions = {kind: ground_conditions(grounder, kind) for kind in (s.PRECONDITIONS, s.INVARIANTS, s.TERMINATION)}
+    for kind, group in conditions.items():
+        for draw in find(group, Op.DRAW):
+            raise InputError(f"an entry of {kind} cannot be random", grounder.places[draw])
+    at_start = a.substitute(conditions[s.INVARIANTS], dict(zip(states, start)))
+    for written, held in zip(task.conditions(s.INVARIANTS), at_start):
+        if held is FALSE:
+            raise InputError("the start state breaks this invariant", written.at)
+    preconditions, invariants = (a.conjuncts(a.and_(conditions[kind])) for kind in (s.PRECONDITIONS, s.INVARIANTS))
+    ranges = narrowed(narrowed(type_ranges(task, states), invariants), invariants)
+    action_ranges = narrowed(ranges | type_ranges(task, actions), preconditions)
+    ranges |= {f: action_ranges[f] for f in actions}
+    table = joint_actions(task, actions, [default.payload for default in defaults], ranges, preconditions)
+    primed = [e for declared in task.of_kind("state-fluent") for e in grounder.definition(declared.name + "'").values()]
+    return Dynamics(
+        task=task,
+        next_state=dict(zip(states, primed)),
+        start=tuple(float(value.payload) for value in start),
+        action_fluents=tuple(actions),
+        action_defaults=tuple(defaults),
+        joint_actions=table,
+        preconditions=tuple(preconditions),
+        invariants=tuple(invariants),
+        termination=a.or_(conditions[s.TERMINATION]),
+        ranges=ranges,
+        places=grounder.places,
+    )

@@ -1,0 +1,117 @@
+"""A reward as a weighted sum of terms, with exact weights so that shared terms cancel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container
+from fractions import Fraction
+
+from rddl_transfer.model import algebra as a
+from rddl_transfer.model.distributions import mean
+from rddl_transfer.model.expr import ONE, ZERO, Expr, constant, postorder
+from rddl_transfer.model.operators import Op
+
+Terms = dict[Expr, Fraction]
+
+
+def decimal_value(expr: Expr) -> Fraction | None:
+    """A constant as the user wrote it, so that 0.45 - 0.3 is 0.15."""
+    return Fraction(repr(expr.payload + 0)) if expr.is_constant and math.isfinite(expr.payload) else None
+
+
+def split(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> Terms:
+    """The terms of `root`. Nodes in `whole` stay in one piece. With `expected`, only the mean is kept."""
+    parts: dict[Expr, list[tuple[Expr, Fraction]] | None] = {}
+    order, stack = [], [(root, False)]
+    while stack:
+        expr, finished = stack.pop()
+        if finished:
+            order.append(expr)
+        elif expr not in parts:
+            found = parts[expr] = None if expr in whole else _parts(expr, expected)
+            stack.append((expr, True))
+            stack.extend((part, False) for part, _ in found or ())
+    weights = dict.fromkeys(order, Fraction(0)) | {root: Fraction(1)}
+    for expr in reversed(order):
+        for part, factor in parts[expr] or ():
+            weights[part] += factor * weights[expr]
+    return {expr: weights[expr] for expr in reversed(order) if parts[expr] is None and weights[expr]}
+
+
+def _parts(expr: Expr, expected: bool) -> list[tuple[Expr, Fraction]] | None:
+    one = Fraction(1)
+    value = decimal_value(expr)
+    if value is not None:
+        return None if expr is ONE else [(ONE, value)]
+    match expr.op:
+        case Op.ADD | Op.COUNT | Op.SHARED:
+            return [(arg, one) for arg in expr.args]
+        case Op.SUB:
+            return [(expr.args[0], one), (expr.args[1], -one)]
+        case Op.NEG:
+            return [(expr.args[0], -one)]
+        case Op.DIV if divisor := decimal_value(expr.args[1]):
+            return [(expr.args[0], 1 / divisor)]
+        case Op.MUL:
+            return _factored(*expr.args)
+        case Op.IF if expr.type != "bool" and not expr.is_enum:
+            return _guarded(*expr.args)
+        case Op.DRAW if expected and (average := mean(expr)):
+            return [(average, one)]
+    return None
+
+
+def _factored(left: Expr, right: Expr) -> list[tuple[Expr, Fraction]] | None:
+    """Pull a constant factor out of a product."""
+    for factor, other in ((left, right), (right, left)):
+        if (value := decimal_value(factor)) is not None:
+            return [(other, value)]
+    (left_scale, left_rest), (right_scale, right_rest) = _scaled(left), _scaled(right)
+    if left_rest is left and right_rest is right:
+        return None
+    return [(a.apply(Op.MUL, left_rest, right_rest), left_scale * right_scale)]
+
+
+def _scaled(expr: Expr) -> tuple[Fraction, Expr]:
+    if expr.op is Op.NEG:
+        return Fraction(-1), expr.args[0]
+    if expr.op is Op.MUL:
+        for factor, other in (expr.args, expr.args[::-1]):
+            if (value := decimal_value(factor)) is not None:
+                return value, other
+    return Fraction(1), expr
+
+
+def _guarded(condition: Expr, then: Expr, otherwise: Expr) -> list[tuple[Expr, Fraction]] | None:
+    """`if` as a sum of its guarded branches, so that a change in one branch cancels the other."""
+    then_value, other_value = decimal_value(then), decimal_value(otherwise)
+    if then_value is not None and other_value is not None:
+        return [(condition, then_value - other_value), (ONE, other_value)]
+    if then_value != 0 and other_value != 0:
+        return [(a.if_(condition, then, ZERO), Fraction(1)), (a.if_(condition, ZERO, otherwise), Fraction(1))]
+    guard, branch = (condition, then) if other_value == 0 else (a.not_(condition), otherwise)
+    if branch.op is Op.IF and len(postorder([branch])) > LARGEST_DISTRIBUTED:
+        return None
+    pieces = _parts(branch, expected=False)
+    if pieces is None:
+        return [(a.and_([guard, branch]), Fraction(1))] if branch.type == "bool" else None
+    return [
+        (a.if_(guard, piece, ZERO) if piece.type != "bool" else a.and_([guard, piece]), factor)
+        for piece, factor in pieces
+    ]
+
+
+LARGEST_DISTRIBUTED = 60
+
+
+def subtract(left: Terms, right: Terms) -> Terms:
+    weights = {term: left.get(term, Fraction(0)) - right.get(term, 0) for term in left | right}
+    return {term: weight for term, weight in weights.items() if weight}
+
+
+def add(left: Terms, right: Terms) -> Terms:
+    return subtract(left, {term: -weight for term, weight in right.items()})
+
+
+def combine(terms: Terms) -> Expr:
+    return a.total([a.apply(Op.MUL, constant(float(weight)), term) for term, weight in terms.items()])

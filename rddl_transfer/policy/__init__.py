@@ -1,0 +1,1 @@
+"""Source policies: reading them, and extracting them from a Q-function."""

@@ -1,0 +1,1 @@
+"""Training on an artifact. It knows the generated modules and no compiler stage."""

@@ -1,0 +1,1 @@
+"""Symbolic policy evaluation with a proven error."""

@@ -1,0 +1,1 @@
+"""Terminal summaries, pictures and HTML pages."""

@@ -1,0 +1,1 @@
+"""Piecewise-linear functions, as arrays over cells and as decision diagrams."""
