@@ -152,7 +152,7 @@ class Task:
 
 def assemble(domain: s.Domain, instance: s.Instance, non_fluents: s.NonFluents | None) -> Task:
     listed = (*(non_fluents.objects if non_fluents else ()), *instance.objects)
-    task = Task(domain, instance.name, _objects(domain, listed), {}, *_settings(instance), instance.at)
+    task = Task(domain, instance.name, list_objects(domain, listed), {}, *_settings(instance), instance.at)
     check_declarations(task, domain.pvariables)
     task = task.assigning(non_fluents.values if non_fluents else (), "non-fluent")
     return task.assigning(instance.values, "non-fluent").assigning(instance.start, "state-fluent")
@@ -179,7 +179,7 @@ def _cast(given: s.Constant | s.Literal, type_: str) -> Value:
     return float(given.value) if type_ == "real" else int(given.value) if type_ == "int" else given.value
 
 
-def _objects(domain: s.Domain, listed: Sequence[s.TypeDef]) -> dict[str, tuple[str, ...]]:
+def list_objects(domain: s.Domain, listed: Sequence[s.TypeDef]) -> dict[str, tuple[str, ...]]:
     open_types = [definition.name for definition in domain.types if definition.members is None]
     filled: dict[str, s.TypeDef] = {}
     for definition in listed:

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from rddl_transfer.errors import InputError
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.task import Key, Task
 from rddl_transfer.model.expr import ONE, Expr, postorder
@@ -42,6 +43,9 @@ class Lifter:
             if (repeated or depth[expr] > DEEPEST) and not _reads_next_state(self._nodes[expr]):
                 self._nodes[expr] = self._helper(expr)
                 size[expr] = depth[expr] = draws[expr] = 0
+            elif repeated and draws[expr]:
+                cause = "the reward reuses a draw that reads a next-state fluent, which RDDL cannot write out"
+                raise InputError(cause, task.domain.reward.at)
 
     def __call__(self, expr: Expr) -> s.Node:
         return self._nodes[expr]

@@ -8,10 +8,12 @@ from fractions import Fraction
 
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.distributions import mean
-from rddl_transfer.model.expr import ONE, ZERO, Expr, constant, postorder
+from rddl_transfer.model.expr import FALSE, ONE, ZERO, Expr, constant, postorder
 from rddl_transfer.model.operators import Op
 
 Terms = dict[Expr, Fraction]
+Parts = list[tuple[Expr, Fraction]]
+LONGEST_DISTRIBUTED = 8
 
 
 def decimal_value(expr: Expr) -> Fraction | None:
@@ -21,14 +23,14 @@ def decimal_value(expr: Expr) -> Fraction | None:
 
 def split(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> Terms:
     """The terms of `root`. Nodes in `whole` stay in one piece. With `expected`, only the mean is kept."""
-    parts: dict[Expr, list[tuple[Expr, Fraction]] | None] = {}
+    parts: dict[Expr, Parts | None] = {}
     order, stack = [], [(root, False)]
     while stack:
         expr, finished = stack.pop()
         if finished:
             order.append(expr)
         elif expr not in parts:
-            found = parts[expr] = None if expr in whole else _parts(expr, expected)
+            found = parts[expr] = _parts(expr, whole, expected)
             stack.append((expr, True))
             stack.extend((part, False) for part, _ in found or ())
     weights = dict.fromkeys(order, Fraction(0)) | {root: Fraction(1)}
@@ -38,7 +40,9 @@ def split(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) ->
     return {expr: weights[expr] for expr in reversed(order) if parts[expr] is None and weights[expr]}
 
 
-def _parts(expr: Expr, expected: bool) -> list[tuple[Expr, Fraction]] | None:
+def _parts(expr: Expr, whole: Container[Expr], expected: bool) -> Parts | None:
+    if expr in whole:
+        return None
     one = Fraction(1)
     value = decimal_value(expr)
     if value is not None:
@@ -53,15 +57,15 @@ def _parts(expr: Expr, expected: bool) -> list[tuple[Expr, Fraction]] | None:
         case Op.DIV if divisor := decimal_value(expr.args[1]):
             return [(expr.args[0], 1 / divisor)]
         case Op.MUL:
-            return _factored(*expr.args)
+            return _factored(*expr.args) or (_averaged(*expr.args) if expected else None)
         case Op.IF if expr.type != "bool" and not expr.is_enum:
-            return _guarded(*expr.args)
+            return _guarded(expr, whole, expected)
         case Op.DRAW if expected and (average := mean(expr)):
             return [(average, one)]
     return None
 
 
-def _factored(left: Expr, right: Expr) -> list[tuple[Expr, Fraction]] | None:
+def _factored(left: Expr, right: Expr) -> Parts | None:
     """Pull a constant factor out of a product."""
     for factor, other in ((left, right), (right, left)):
         if (value := decimal_value(factor)) is not None:
@@ -82,26 +86,38 @@ def _scaled(expr: Expr) -> tuple[Fraction, Expr]:
     return Fraction(1), expr
 
 
-def _guarded(condition: Expr, then: Expr, otherwise: Expr) -> list[tuple[Expr, Fraction]] | None:
+def _averaged(left: Expr, right: Expr) -> Parts | None:
+    """The mean of a product with one random factor."""
+    for fixed, random in ((left, right), (right, left)):
+        if random.random and not fixed.random and (pieces := _parts(random, (), expected=True)):
+            return [(a.apply(Op.MUL, fixed, piece), factor) for piece, factor in pieces]
+    return None
+
+
+def _guarded(expr: Expr, whole: Container[Expr], expected: bool) -> Parts | None:
     """`if` as a sum of its guarded branches, so that a change in one branch cancels the other."""
+    condition, then, otherwise = expr.args
     then_value, other_value = decimal_value(then), decimal_value(otherwise)
     if then_value is not None and other_value is not None:
         return [(condition, then_value - other_value), (ONE, other_value)]
+    if not expected and any(inner.op is Op.DRAW for inner in postorder([condition], whole)):
+        return None
     if then_value != 0 and other_value != 0:
         return [(a.if_(condition, then, ZERO), Fraction(1)), (a.if_(condition, ZERO, otherwise), Fraction(1))]
     guard, branch = (condition, then) if other_value == 0 else (a.not_(condition), otherwise)
-    if branch.op is Op.IF and len(postorder([branch])) > LARGEST_DISTRIBUTED:
+    if _chain_length(branch) > LONGEST_DISTRIBUTED:
         return None
-    pieces = _parts(branch, expected=False)
+    pieces = _parts(branch, whole, expected and not guard.random)
     if pieces is None:
-        return [(a.and_([guard, branch]), Fraction(1))] if branch.type == "bool" else None
-    return [
-        (a.if_(guard, piece, ZERO) if piece.type != "bool" else a.and_([guard, piece]), factor)
-        for piece, factor in pieces
-    ]
+        return None
+    return [(a.if_(guard, piece, FALSE if piece.type == "bool" else ZERO), factor) for piece, factor in pieces]
 
 
-LARGEST_DISTRIBUTED = 60
+def _chain_length(expr: Expr) -> int:
+    length = 0
+    while expr.op is Op.IF and length <= LONGEST_DISTRIBUTED:
+        length, expr = length + 1, expr.args[2] if expr.args[2].op is Op.IF else expr.args[1]
+    return length
 
 
 def subtract(left: Terms, right: Terms) -> Terms:
