@@ -1,0 +1,46 @@
+"""Compile an RDDL reward change into a lower bound on Q*, and train on it.
+
+Each name loads its module on first use, so that importing the package is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rddl_transfer.artifact import Artifact, compile, diff, load_artifact
+    from rddl_transfer.audit.verification import Verdict, verify
+    from rddl_transfer.demonstration import demo
+    from rddl_transfer.errors import InputError, LimitError, RddlTransferError
+    from rddl_transfer.runner.agents import load_agent
+    from rddl_transfer.runner.run_folder import Run
+    from rddl_transfer.runner.training import train
+    from rddl_transfer.views.inspection import inspect
+    from rddl_transfer.views.reporting import report
+
+__all__ = [
+    "Artifact", "InputError", "LimitError", "RddlTransferError", "Run", "Verdict",
+    "compile", "demo", "diff", "inspect", "load_agent", "load_artifact", "report", "train", "verify",
+]  # fmt: skip
+
+_HOMES = {
+    "artifact": ("Artifact", "compile", "diff", "load_artifact"),
+    "audit.verification": ("Verdict", "verify"),
+    "demonstration": ("demo",),
+    "errors": ("InputError", "LimitError", "RddlTransferError"),
+    "runner.agents": ("load_agent",),
+    "runner.run_folder": ("Run",),
+    "runner.training": ("train",),
+    "views.inspection": ("inspect",),
+    "views.reporting": ("report",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -73,8 +73,8 @@ def read_pair(paths: Sequence[Path], target_domain: Path | None = None, settings
     return Inputs(source_task, target_task, {role: file.source for role, file in roles.items()}, warnings)
 
 
-def read_task(domain: Path, instance: Path) -> Task:
-    task = _task(File.read(domain), File.read(instance), [])
+def read_task(domain: File, instance: File) -> Task:
+    task = _task(domain, instance, [])
     check_task(task)
     return task
 

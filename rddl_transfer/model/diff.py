@@ -44,6 +44,7 @@ class Pair:
         )
         return replace(task, domain=domain)
 
+    @cached_property
     def expected_terms(self) -> tuple[Terms, Terms]:
         """The terms of the mean source reward and of the mean diff, split as finely as they go."""
         source = split(self.source_reward, expected=True)

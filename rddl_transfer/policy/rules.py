@@ -59,7 +59,8 @@ def read_rules(file: File, source: Task, dynamics: Dynamics) -> Policy:
     defaults = dict(zip(dynamics.action_fluents, dynamics.action_defaults))
     choice = {fluent: defined.get(fluent.payload, default) for fluent, default in defaults.items()}
     # An action fluent with no CPF keeps its default, also for the CPFs that read it.
-    return Policy(dynamics, dict(zip(choice, a.substitute(choice.values(), defaults))), file.source.text)
+    values = zip(choice, a.substitute(choice.values(), defaults))
+    return Policy(dynamics, {f: value if f.type == "bool" else a.number(value) for f, value in values}, file.source.text)
 
 
 def _as_task(block: s.Policy, source: Task) -> Task:

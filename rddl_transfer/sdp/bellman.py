@@ -60,7 +60,7 @@ def join(parts: Iterable[Backup], sloped: Sequence[Expr]) -> Backup:
         backup.branches.rows[:] += rows
         rows, transitions = rows + len(backup.cells), transitions + len(backup.branches.rows)
         if transitions > MOST_TRANSITIONS:
-            raise too_many_transitions(MOST_TRANSITIONS)
+            raise too_many_transitions()
         backups.append(backup)
     branches = [backup.branches for backup in backups]
     return Backup(

@@ -11,6 +11,7 @@ import numpy as np
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.sdp.bellman import Bellman, join
+from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.iteration import ValueBounds, iterate
 from rddl_transfer.sdp.lookups import TableLayout
 from rddl_transfer.sdp.partition import Partition, blocks, cells_where, valid_cells
@@ -19,7 +20,7 @@ from rddl_transfer.sdp.rounding import NEGLECTED, Rounding, analyse_rounding, ch
 from rddl_transfer.sdp.scope import Scope, is_bounded
 from rddl_transfer.sdp.spans import Slopes, Spans, extremes
 from rddl_transfer.xadd.cases import Cases
-from rddl_transfer.xadd.grid import Grid
+from rddl_transfer.xadd.grid import Grid, check_size
 from rddl_transfer.xadd.table import Table
 
 # Cut points are regressed until what lies beyond them weighs this little.
@@ -36,9 +37,10 @@ class Evaluation:
     rounds: bool
 
 
-def evaluate(scope: Scope, discount: float, horizon: int | None) -> Evaluation:
+def evaluate(scope: Scope, discount: float, horizon: int | None, budget: Budget) -> Evaluation:
     """With `horizon`, Q has that many backups and then a tail. Raises NotSymbolic past the size budget."""
     depth = min(horizon or math.inf, steps_until(discount, UNRESOLVED_WEIGHT))
+    budget.check("table values", check_size([axis.size for axis in scope.finite_axes]) * len(scope.actions[0]))
     for rounds in (False, True):
         partition = Partition(scope, rounds)
         grid = partition.regress(int(depth))
@@ -48,16 +50,20 @@ def evaluate(scope: Scope, discount: float, horizon: int | None) -> Evaluation:
         has_floor = all(f.type == "int" or is_bounded(scope.dynamics.ranges[f]) for f in sloped)
         if rounding.is_exact and has_floor:
             break
-    return _Evaluator(partition, grid, rounding, sloped, discount).run(horizon)
+    entries = grid.size * len(scope.actions[0]) * (1 + len(sloped))
+    budget.check("table values", entries)
+    result = _Evaluator(partition, grid, rounding, discount, budget).run(horizon)
+    budget.spend("table values", entries)
+    return result
 
 
 class _Evaluator:
-    def __init__(self, partition: Partition, grid: Grid, rounding: Rounding, sloped: list[Expr], discount: float):
+    def __init__(self, partition: Partition, grid: Grid, rounding: Rounding, discount: float, budget: Budget):
         self.partition, self.scope, self.grid, self.rounding = partition, partition.scope, grid, rounding
-        self.sloped, self.discount = sloped, discount
+        self.sloped, self.discount, self.budget = partition.sloped_fluents(), discount, budget
         self.asked = partition.decisions.count()
         self.spans = Spans(grid)
-        self.regression = Regression(partition, self.spans, rounding, sloped)
+        self.regression = Regression(partition, self.spans, rounding, budget)
         self.possible = grid.may_hold_states(np.arange(grid.size, dtype=np.int32))
         self.valid = valid_cells(grid, self.scope.valid, partition.decisions)
         self.layout = TableLayout(self.spans, rounding, self.scope.dynamics.states, self.valid)
@@ -65,7 +71,7 @@ class _Evaluator:
 
     def run(self, horizon: int | None) -> Evaluation:
         bellman = self._bellman(join(self._policy_backups(), self.sloped))
-        value = iterate(bellman, self.grid, self.discount, horizon and horizon - 1)
+        value = iterate(bellman, self.grid, self.discount, horizon and horizon - 1, self.budget)
         del bellman
         shape = (self.layout.size, len(self.scope.steps))
         values, slopes = np.empty(shape), {fluent: np.empty(shape) for fluent in self.sloped}

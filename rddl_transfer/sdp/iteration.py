@@ -8,14 +8,15 @@ import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.sdp.bellman import Bellman
+from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.rounding import followed_steps
 from rddl_transfer.sdp.spans import Slopes, extremes
 from rddl_transfer.xadd.grid import Grid
 
 TOLERANCE = 1e-6
 SLOPE_TOLERANCE = 1e-13
-MOST_PRODUCTS = 2**34
 CHECK_EVERY = 8
+OVERHEAD_OF_A_BACKUP = 10_000
 
 
 class ValueBounds(NamedTuple):
@@ -27,10 +28,10 @@ class ValueBounds(NamedTuple):
     backups: int
 
 
-def iterate(bellman: Bellman, grid: Grid, discount: float, backups: int | None) -> ValueBounds:
+def iterate(bellman: Bellman, grid: Grid, discount: float, backups: int | None, budget: Budget) -> ValueBounds:
     """`backups` of them, or as many as it takes to converge."""
     cells, envelope = bellman.cells, bellman.envelope
-    slopes = _solve_slopes(bellman, grid, discount)
+    slopes = _solve_slopes(bellman, grid, discount, budget)
     regressed, constant = bellman.regress_slopes(slopes)
     # Any slopes are sound, because what they miss is charged to the intercept at its worst.
     missed = extremes(grid, cells, {fluent: regressed[fluent] - slope[cells] for fluent, slope in slopes.items()})
@@ -46,20 +47,19 @@ def iterate(bellman: Bellman, grid: Grid, discount: float, backups: int | None) 
     plain = envelope.columns[envelope.columns < grid.size]
     can_end = bellman.leaks or not (is_live[plain].all() and is_live[envelope.members].all())
     product = bellman.repeated_product(len(envelope.extend(start, charges[0], np.minimum)))
-    most = min(followed_steps(discount), MOST_PRODUCTS // max(1, len(envelope.columns)))
+    work = len(envelope.columns) + len(envelope.members) + 4 * len(cells) + OVERHEAD_OF_A_BACKUP
 
     def run(side: int, worst: np.ufunc) -> tuple[np.ndarray, tuple[float, float], int]:
         values, base = start.copy(), constant + missed[side]
         done = 0
         while True:
+            budget.spend("multiplications", work)
             following = base + product(envelope.extend(values, charges[side], worst))
-            if done == backups or done % CHECK_EVERY == 0 or done == most:
+            if done == backups or done % CHECK_EVERY == 0:
                 tail = _macqueen(following - values[cells], can_end, discount)
                 largest = np.abs(following - start[cells]).max(initial=0)
-                if done == backups or tail[1] - tail[0] <= TOLERANCE * largest:
+                if done == backups or tail[1] - tail[0] <= TOLERANCE * largest or discount**done < TOLERANCE**2:
                     return values, tail, done
-                if done == most:
-                    raise NotSymbolic(f"it does not converge within the budget of {most:,} backups")
             values[cells] = following
             done += 1
 
@@ -80,12 +80,13 @@ def _macqueen(residual: np.ndarray, can_end: bool, discount: float) -> tuple[flo
     return residual.min() / (1 - discount), residual.max() / (1 - discount)
 
 
-def _solve_slopes(bellman: Bellman, grid: Grid, discount: float) -> Slopes:
+def _solve_slopes(bellman: Bellman, grid: Grid, discount: float, budget: Budget) -> Slopes:
     cells = bellman.cells
     slopes = {fluent: np.zeros(grid.size) for fluent in bellman.reward_slopes}
     # On a cut a fluent has one value, so it needs no slope there.
     varies = {fluent: np.less(*grid.box(fluent, cells)) for fluent in slopes}
     for _ in range(2 * followed_steps(discount) if slopes else 0):
+        budget.spend("multiplications", 8 * (len(slopes) + 1) ** 2 * len(bellman.envelope.columns) + OVERHEAD_OF_A_BACKUP)
         change = largest = 0.0
         for fluent, slope in bellman.regress_slopes(slopes)[0].items():
             slope = slope * varies[fluent]

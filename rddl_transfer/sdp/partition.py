@@ -7,7 +7,7 @@ cuts so far. Where that closes, every cell maps into one cell under each outcome
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -16,6 +16,7 @@ from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import Expr, constant
 from rddl_transfer.model.operators import Op
+from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.outcomes import Outcomes
 from rddl_transfer.sdp.scope import Scope, Step, is_bounded
 from rddl_transfer.xadd.axes import Bounds, CutAxis, is_bare, is_integral
@@ -25,7 +26,6 @@ from rddl_transfer.xadd.linear import Form, Linearizer, rational
 
 MOST_CUTS = 30_000
 MOST_PASSES = 64
-MOST_ENTRIES = 2**25
 BLOCK_ENTRIES = 2**21
 Cuts = dict[Form, set[Fraction]]
 # For each linear piece of a form's next value, the range of the form that it reads where it applies.
@@ -61,8 +61,8 @@ class Partition:
         self._cuts: Cuts = {}
         self._rewarded: set[Expr] = set()
 
-    def decide(self, evaluate: Callable[[Grid], None]) -> Grid:
-        """The coarsest grid on which `evaluate` asks for no decision that the grid lacks."""
+    def _decide(self) -> Grid:
+        """The coarsest grid that has every decision of the reward, the dynamics and the policy."""
         for _ in range(MOST_PASSES):
             self._cuts = {}
             for fluent in self.scope.continuous:
@@ -70,17 +70,16 @@ class Partition:
             for form, thresholds in self.decisions.cuts.items():
                 self._add(form, list(thresholds))
             grid, asked = self._grid(), self.decisions.count()
-            evaluate(grid)
+            self._evaluate_all(grid)
             if self.decisions.count() == asked:
                 return grid
         raise NotSymbolic("its decisions nest too deeply")
 
     def regress(self, backups: int) -> Grid:
         """The grid after this many backups, or sooner if they add no further cut."""
-        check_size([axis.size for axis in self.scope.finite_axes])
         if not self.scope.continuous:
             return self._grid()
-        coarse = self.decide(self._evaluate_all)
+        coarse = self._decide()
         fresh = {form: set(cuts) for form, cuts in self._cuts.items()}
         for _ in range(backups):
             added: Cuts = {}
@@ -137,8 +136,7 @@ class Partition:
             tests = {cut: list(found) for cut, found in self.decisions.cuts.get(form, {}).items()}
             axes.append(CutAxis(form, self.bounds(form), cuts, tests, self.rounds))
         grid = Grid(self.scope.finite_axes, axes, self.rounds, self.linear)
-        if grid.size * len(self.scope.actions[0]) > MOST_ENTRIES:
-            raise NotSymbolic(f"its table needs more than {MOST_ENTRIES:,} values")
+        Budget().check("table values", grid.size * len(self.scope.actions[0]))
         return grid
 
     def _evaluate_all(self, grid: Grid) -> None:

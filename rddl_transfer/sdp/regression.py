@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.expr import Expr
+from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.outcomes import Outcomes, independent_groups
 from rddl_transfer.sdp.partition import Partition, blocks, next_value
 from rddl_transfer.sdp.rounding import Rounding
@@ -20,7 +21,6 @@ from rddl_transfer.xadd.axes import CutAxis, FiniteAxis
 from rddl_transfer.xadd.cases import Cases, Pieces, as_pieces
 
 MOST_TRANSITIONS = 2**25
-MOST_TRANSITIONS_IN_ALL = 2**28
 FULLY_MERGED_OUTCOMES = 8
 
 
@@ -45,12 +45,12 @@ class Backup:
 
 
 class Regression:
-    def __init__(self, partition: Partition, spans: Spans, rounding: Rounding, sloped: Sequence[Expr]) -> None:
-        self._partition, self._grid, self._sloped = partition, spans.grid, sloped
+    def __init__(self, partition: Partition, spans: Spans, rounding: Rounding, budget: Budget) -> None:
+        self._partition, self._grid, self._sloped = partition, spans.grid, partition.sloped_fluents()
         self._successors = Successors(partition, spans, rounding)
         self._magnitude = rounding.magnitude
         self._piece_index: dict[Expr, int] = {}
-        self._transitions_left = MOST_TRANSITIONS_IN_ALL
+        self._budget = budget
         # The most that floats misjudge one step's reward.
         self.reward_error = 0.0
 
@@ -80,9 +80,7 @@ class Regression:
             for members, outcomes in groups:
                 chance, codes, pieces, leaking = self._outcomes(cases, members, outcomes)
                 branches, leaks = _cross(branches, chance, codes, pieces), leaks or leaking
-            self._transitions_left -= len(branches.rows)
-            if self._transitions_left < 0:
-                raise too_many_transitions(MOST_TRANSITIONS_IN_ALL)
+            self._budget.spend("transitions", len(branches.rows))
             yield Backup(block, *self._expected_reward(cases, rewards), branches, leaks)
 
     def _expected_reward(self, cases: Cases, rewards: list[tuple[Expr, float, Outcomes]]) -> tuple[np.ndarray, Slopes]:
@@ -134,8 +132,8 @@ class Regression:
         return _merge_equal(chance, [codes, *pieces.values()]), codes, pieces, leaks
 
 
-def too_many_transitions(budget: int) -> NotSymbolic:
-    return NotSymbolic(f"its backups need more than {budget:,} transitions")
+def too_many_transitions() -> NotSymbolic:
+    return NotSymbolic(f"one backup needs more than {MOST_TRANSITIONS:,} transitions")
 
 
 def _merge_equal(chance: np.ndarray, results: list[np.ndarray]) -> np.ndarray:
@@ -159,7 +157,7 @@ def _cross(old: Branches, chance: np.ndarray | None, codes: np.ndarray, pieces: 
     counts = per_cell[old.rows]
     total = int(counts.sum())
     if total > MOST_TRANSITIONS:
-        raise too_many_transitions(MOST_TRANSITIONS)
+        raise too_many_transitions()
     first = (np.cumsum(per_cell) - per_cell)[old.rows]
     pick = np.arange(total) + np.repeat(first - (np.cumsum(counts) - counts), counts)
     return Branches(

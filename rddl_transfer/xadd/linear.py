@@ -135,7 +135,7 @@ def _linear(expr: Expr, args: list[Linear]) -> Linear:
             value = rational(expr.payload)
             exact = value == expr.payload
             return Linear({}, value, (), (abs(expr.payload), 0.0), 0 if exact else 9, _bits(value) if exact else 53)
-        case Op.STATE:
+        case Op.STATE | Op.ACTION:
             return Linear({expr: Fraction(1)}, Fraction(0), (expr,), (0.0, 1.0), 0, LATTICE_BITS * (expr.type == "real"))
         case Op.ADD | Op.SUB:
             return args[0].plus(args[1], 1 if expr.op is Op.ADD else -1)

@@ -1,0 +1,177 @@
+"""The stages from RDDL files to a whole artifact."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from rddl_transfer.compiler.diffing import Paired, diff_files, read_and_pair
+from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicy, obtain_policy
+from rddl_transfer.compiler.source_value import source_value
+from rddl_transfer.compiler.stages import Stages
+from rddl_transfer.emit.modules import lower_bound_source, simulator_source
+from rddl_transfer.errors import InputError, LimitError, unknown
+from rddl_transfer.model.diff import Pair
+from rddl_transfer.model.dynamics import Dynamics, ground_dynamics
+from rddl_transfer.model.expr import TRUE
+from rddl_transfer.model.faults import fault_detector
+from rddl_transfer.policy.rules import FALLBACK
+from rddl_transfer.runner.settings import check_number
+from rddl_transfer.runner.survey import survey, walks
+from rddl_transfer.sdp.bound import Bound, Group, Value, assemble_bound, evaluate_reward
+from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, load_module, sha256
+from rddl_transfer.store.folders import Files, header, json_text, npz_bytes
+
+SOURCE_Q = ("auto", "symbolic", "sampled", "network")
+LONGEST_DESCRIPTION = 160
+DESCRIBED_TERMS = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    horizon: int | None = None
+    discount: float | None = None
+    source_q: str = "auto"
+    source_episodes: int | None = None
+    cache: bool = True
+
+    def __post_init__(self) -> None:
+        if self.source_q not in SOURCE_Q:
+            raise unknown("--source-q", self.source_q, SOURCE_Q)
+        for name in ("horizon", "source_episodes"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), 1, 10**9, whole=True)
+        if self.discount is not None and not 0 <= self.discount < 1:
+            raise InputError(f"the discount must be at least 0 and below 1, found {self.discount}")
+
+
+def artifact_files(
+    paths: Sequence[Path],
+    target_domain: Path | None,
+    settings: Sequence[str],
+    policy_spec: PolicySpec,
+    options: Options,
+    stages: Stages,
+) -> Files:
+    paired = inputs, pair = read_and_pair(paths, target_domain, settings, stages)
+    discount, notes = _discount(paired, options)
+    with stages("ground") as record:
+        dynamics = ground_dynamics(pair.target)
+        record |= {"state fluents": len(dynamics.states), "joint actions": len(dynamics.joint_actions)}
+    with stages("simulator"):
+        _check_running(dynamics, pair, discount)
+        simulator = simulator_source(dynamics, pair.target_reward, discount)
+        sizes = survey(load_module(simulator, "simulator.py"))
+    with stages("source policy") as record:
+        source = obtain_policy(policy_spec, pair, dynamics, discount, options.source_episodes, options.cache)
+        record["cached"] = source.is_cached
+    with stages("Q_s") as record:
+        q_source, record["cached"] = _source_value(source, pair, discount, options)
+        record["cells"] = sum(group.cells for group in q_source.groups)
+    with stages("Q_d") as record:
+        q_diff = evaluate_reward(pair.expected_terms[1], source.policy, discount, options.horizon)
+        record["cells"] = sum(group.cells for group in q_diff.groups)
+    files = diff_files(paired, stages)
+    with stages("emit") as record:
+        bound = assemble_bound(q_source, q_diff, discount, source.network if options.source_q == "network" else None)
+        terms = _term_records(pair, {"source": q_source, "diff": q_diff})
+        lower_bound = lower_bound_source(source.policy, bound, [_describe(term) for term in terms])
+        record["bytes"] = len(lower_bound)
+    files |= {"lower_bound.py": lower_bound, "simulator.py": simulator, "policy.rddl": source.policy.text}
+    files |= {SURVEY: npz_bytes(sizes)} | ({NETWORK: npz_bytes(source.network)} if source.network else {})
+    for role, task in (("source", inputs.source), ("target", inputs.target)):
+        files |= {f"{role}/domain.rddl": task.domain_text(), f"{role}/instance.rddl": task.instance_text()}
+    manifest = {
+        **header("artifact", FORMAT_VERSION),
+        "version": version("rddl-transfer"),
+        "inputs": {role: {"name": Path(s.name).name, "sha256": sha256(s.text)} for role, s in inputs.sources.items()},
+        "options": asdict(options) | {"set": list(settings)},
+        "discount": discount,
+        "guarantee": bound.guarantee,
+        "slack": bound.slack if math.isfinite(bound.slack) else None,
+        "tight": bound.is_tight,
+        "terms": terms,
+        "policy": source.report | {"fallback": None if source.policy.is_allowed is TRUE else FALLBACK},
+        "notes": notes + _bound_notes(bound, terms, options),
+        "stages": stages.records,
+        "files": {name: sha256(content) for name, content in files.items()},
+    }
+    return files | {MANIFEST: json_text(manifest)}
+
+
+def _discount(paired: Paired, options: Options) -> tuple[float, list[str]]:
+    source, target = paired.inputs.source, paired.inputs.target
+    if options.discount is not None:
+        return float(options.discount), []
+    if target.discount == 1:
+        discount = 1 - 1 / target.horizon
+        return discount, [f"the instance's discount is 1, so the bound and the learner use 1 - 1/horizon = {discount:.6g}"]
+    differs = f"the source's discount is {source.discount:g}; the target's, {target.discount:g}, is used"
+    return target.discount, [differs] * (source.discount != target.discount)
+
+
+def _check_running(dynamics: Dynamics, pair: Pair, discount: float) -> None:
+    """Refuse a task that has no first move, or that random walks lead to a probability outside 0 to 1."""
+    suspects, detector = fault_detector([*dynamics.next_state.values(), pair.target_reward], dynamics.range_of)
+    if not suspects and dynamics.state_preconditions is TRUE:
+        return
+    probe = load_module(simulator_source(dynamics, detector, discount), "simulator.py")
+    if not probe.legal_actions(probe.reset()).any():
+        raise InputError("the action-preconditions allow no action in the start state", dynamics.task.at)
+    for moment in walks(probe) if suspects else ():
+        if moment.rewards.any():
+            draw = suspects[int(moment.rewards.max()) - 1]
+            what = "are negative or do not sum to 1" if draw.is_enum else "lies outside 0 to 1"
+            cause = f"the probabilit{'ies' if draw.is_enum else 'y'} of this {draw.payload[0]} {what} in a reachable state"
+            raise InputError(cause, dynamics.places.get(draw))
+
+
+def _source_value(source: SourcePolicy, pair: Pair, discount: float, options: Options) -> tuple[Value, bool]:
+    terms = pair.expected_terms[0]
+    if options.source_q == "network":
+        if source.network is None:
+            raise InputError("--source-q network needs a source policy that is a plain Q-network")
+        return Value([], []), False
+    if options.source_q == "sampled":
+        return Value([Group(terms, "--source-q sampled asks for it")] if terms else [], []), False
+    value, is_cached = source_value(terms, source.policy, discount, options.horizon, use_cache=options.cache)
+    for group in value.groups:
+        if group.reason and options.source_q == "symbolic":
+            raise LimitError(f"Q_s has no symbolic form: {group.reason}; --source-q auto would sample it")
+    return value, is_cached
+
+
+def _term_records(pair: Pair, values: dict[str, Value]) -> list[dict[str, Any]]:
+    records = []
+    for part, value in values.items():
+        for group in value.groups:
+            text = pair.describe(dict(list(group.terms.items())[:DESCRIBED_TERMS]))
+            is_cut = len(text) > LONGEST_DESCRIPTION or len(group.terms) > DESCRIBED_TERMS
+            records.append(
+                {
+                    "part": part,
+                    "reward": text[:LONGEST_DESCRIPTION] + " ..." * is_cut,
+                    "count": len(group.terms),
+                    "guarantee": "sampled" if group.reason else "proven",
+                    "reason": group.reason or None,
+                    "cells": group.cells,
+                    "backups": group.backups,
+                    "rounds": group.rounds,
+                }
+            )
+    return records
+
+
+def _describe(term: dict[str, Any]) -> str:
+    reason = f" ({term['reason']})" if term["reason"] else ""
+    return f"{term['part'].capitalize()} term, {term['guarantee']}{reason}: {term['reward']}"
+
+
+def _bound_notes(bound: Bound, terms: list[dict[str, Any]], options: Options) -> list[str]:
+    if bound.guarantee != "proven" or bound.is_tight or options.horizon or not any(term["rounds"] for term in terms):
+        return []
+    return ["rounding can carry a state across a threshold, so the bound takes the worse side and SLACK is wide"]

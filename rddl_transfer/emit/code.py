@@ -1,0 +1,162 @@
+"""Ground expressions to straight-line NumPy code. Bools are bool arrays and all numbers are floats."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rddl_transfer.model.dynamics import Dynamics, name_of
+from rddl_transfer.model.expr import Expr, postorder
+from rddl_transfer.model.operators import FUNCTIONS, INFIX, Op
+
+LONGEST_INLINED = 70
+LONGEST_CHAIN = 50
+# How many uniform numbers a draw consumes, where that is not one.
+NOISE_WIDTH = {"Normal": 2, "Gamma": 2, "ChiSquare": 2, "Beta": 4, "Student": 4, "NegativeBinomial": 3}
+
+
+class Body(NamedTuple):
+    """The statements of a function, the code of its results, and the helpers and noise that it needs."""
+
+    statements: list[str]
+    results: list[str]
+    helpers: set[str]
+    noise: int
+
+
+class Code(NamedTuple):
+    text: str
+    is_atom: bool
+    # The temporaries that `text` reads.
+    reads: tuple[str, ...] = ()
+
+    @property
+    def operand(self) -> str:
+        return self.text if self.is_atom else f"({self.text})"
+
+
+def fluent_variables(dynamics: Dynamics) -> dict[Expr, str]:
+    names: dict[Expr, str] = {}
+    taken: set[str] = set()
+    for prefix, fluents in (("s", dynamics.states), ("a", dynamics.action_fluents)):
+        for fluent in fluents:
+            name = prefix + "_" + re.sub(r"[\W_]+", "_", name_of(fluent))
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            names[fluent] = name
+    return names
+
+
+def generate(roots: Sequence[Expr], variables: dict[Expr, str]) -> Body:
+    order = postorder(roots)
+    readers = Counter([*roots, *(arg for expr in order for arg in expr.args)])
+    # The code of a bool `if` repeats its condition.
+    readers.update(expr.args[0] for expr in order if expr.op is Op.IF and expr.type == "bool")
+    writer = _Writer(variables)
+    for expr in order:
+        code = writer.translate(expr)
+        if expr.args and (readers[expr] > 1 or len(code.text) > LONGEST_INLINED):
+            code = writer.assign(code)
+        writer.codes[expr] = code
+    # A result may be fed back in, and `~` on a comparison of plain Python floats would give an int.
+    boxed = {root: _call("np.float64", [writer.codes[root]]) for root in roots if root.is_constant and root.type != "bool"}
+    results = [boxed.get(root) or writer.codes[root] for root in roots]
+    statements, texts = _reuse_names(writer.assignments, results)
+    return Body(statements, texts, writer.helpers, writer.noise)
+
+
+class _Writer:
+    def __init__(self, variables: dict[Expr, str]) -> None:
+        self._variables = variables
+        self.codes: dict[Expr, Code] = {}
+        self.assignments: list[tuple[str, Code]] = []
+        self.helpers: set[str] = set()
+        self.noise = 0
+
+    def assign(self, code: Code) -> Code:
+        name = f"t{len(self.assignments)}"
+        self.assignments.append((name, code))
+        return Code(name, True, (name,))
+
+    def translate(self, expr: Expr) -> Code:
+        args = [self.codes[arg] for arg in expr.args]
+        match expr.op:
+            case Op.CONSTANT:
+                return _constant(expr.payload)
+            case Op.STATE | Op.ACTION:
+                return Code(self._variables[expr], True)
+            case Op.SHARED:
+                return args[0]
+            case Op.DRAW:
+                name = expr.payload[0]
+                first, self.noise = self.noise, self.noise + NOISE_WIDTH.get(name, 1)
+                uniforms = [Code(f"noise[{index}]", True) for index in range(first, self.noise)]
+                if name == "Bernoulli":
+                    return _infix("<", [*uniforms, *args])
+                return self._helper(re.sub("(?<=.)(?=[A-Z])", "_", name).lower(), [*uniforms, *args])
+            case Op.NOT | Op.NEG:
+                return Code(("~" if expr.op is Op.NOT else "-") + args[0].operand, False, args[0].reads)
+            case Op.AND | Op.OR:
+                symbol = "&" if expr.op is Op.AND else "|"
+                # Python's compiler recurses over a chain of operators.
+                while len(args) > LONGEST_CHAIN:
+                    args = [self.assign(_infix(symbol, args[:LONGEST_CHAIN])), *args[LONGEST_CHAIN:]]
+                return _infix(symbol, args)
+            case Op.COUNT if len(args) == 1:
+                return Code(f"{args[0].operand}.astype(float)", True, args[0].reads)
+            case Op.COUNT | Op.LNGAMMA:
+                return self._helper(expr.op.name.lower(), args)
+            case Op.IF if expr.type == "bool":
+                test, then, otherwise = (arg.operand for arg in args)
+                return Code(f"({test} & {then}) | (~{test} & {otherwise})", False, _reads(args))
+            case Op.IF:
+                return _call("np.where", args)
+            case op if op in INFIX:
+                return _infix(INFIX[op], args)
+        return _call(f"np.{FUNCTIONS[expr.op][1]}", args)
+
+    def _helper(self, name: str, args: Sequence[Code]) -> Code:
+        self.helpers.add(name)
+        return _call(f"_{name}", args)
+
+
+def _constant(value: bool | float) -> Code:
+    if isinstance(value, bool):
+        return Code(f"np.{value}_", True)
+    return Code(repr(float(value)), value >= 0) if math.isfinite(value) else Code(f"float('{value}')", True)
+
+
+def _reads(args: Sequence[Code]) -> tuple[str, ...]:
+    return tuple(name for arg in args for name in arg.reads)
+
+
+def _infix(symbol: str, args: Sequence[Code]) -> Code:
+    return Code(f" {symbol} ".join(arg.operand for arg in args), False, _reads(args))
+
+
+def _call(function: str, args: Sequence[Code]) -> Code:
+    return Code(f"{function}({', '.join(arg.text for arg in args)})", True, _reads(args))
+
+
+def _reuse_names(assignments: list[tuple[str, Code]], results: list[Code]) -> tuple[list[str], list[str]]:
+    """A temporary's name is reused after its last reader, which frees its array while it is still in cache."""
+    last_read = {name: index for index, (_, code) in enumerate(assignments) for name in code.reads}
+    last_read |= dict.fromkeys(_reads(results), len(assignments))
+    renamed: dict[str, str] = {}
+    free: list[str] = []
+    statements, used = [], 0
+
+    def rename(code: Code) -> str:
+        return re.sub(r"\bt\d+\b", lambda match: renamed[match[0]], code.text)
+
+    for index, (name, code) in enumerate(assignments):
+        free += [renamed[read] for read in dict.fromkeys(code.reads) if last_read[read] == index]
+        if not free:
+            free, used = [f"t{used}"], used + 1
+        renamed[name] = free.pop()
+        statements.append(f"{renamed[name]} = {rename(code)}")
+    return statements, [rename(code) for code in results]

@@ -1,0 +1,124 @@
+"""A method changes the learner's target or its choice of action. This module holds DQN and Algorithm 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from rddl_transfer.runner.floors import SampledFloors
+from rddl_transfer.runner.network import Stack
+from rddl_transfer.runner.problem import Problem
+from rddl_transfer.runner.replay import Batch, Replay
+from rddl_transfer.runner.settings import Settings
+from rddl_transfer.store.folders import Arrays
+
+# Finite, so that multiplying by a discount of 0 gives 0.
+ILLEGAL = -1e30
+
+
+class Seen(NamedTuple):
+    """Some states, with all that the network and the method read of them."""
+
+    states: np.ndarray
+    features: np.ndarray
+    legal: np.ndarray
+    prior: Any = None
+
+
+class Step(NamedTuple):
+    index: int
+    clock: np.ndarray
+    before: Seen
+    actions: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray
+    after: Seen
+
+
+class Method:
+    """Plain DQN. Other methods override what they change. Values are in the problem's scaled units."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.outputs = problem.actions
+        # The widths of what `remember` adds to a transition.
+        self.fields: dict[str, int] = {}
+
+    def attach(self, replay: Replay, settings: Settings) -> None:
+        """Called once, before training or resuming."""
+
+    def initialise(self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]) -> None:
+        """May replace the random starting weights."""
+
+    def see(self, states: np.ndarray, legal: np.ndarray | None = None) -> Seen:
+        legal = self.problem.simulator.legal_actions(states) if legal is None else legal
+        return Seen(states, self.problem.features(states), legal, self.prior(states, legal))
+
+    def prior(self, states: np.ndarray, legal: np.ndarray) -> np.ndarray | None:
+        return None
+
+    def q_values(self, outputs: Any, prior: Any) -> Any:
+        """For arrays and tensors alike."""
+        return outputs
+
+    def steer(self, seen: Seen, actions: np.ndarray, clock: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """May replace the epsilon-greedy actions."""
+        return actions
+
+    def remember(self, step: Step) -> dict[str, np.ndarray]:
+        return {}
+
+    def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:
+        """Called when any seed's episode is over."""
+
+    def target(self, batch: Batch, next_values: torch.Tensor) -> torch.Tensor:
+        best = next_values.add_(batch["next_mask"]).amax(2, keepdim=True)
+        return torch.addcmul(batch["reward"], batch["discount"], best)
+
+    def loss_gradient(self, batch: Batch, outputs: torch.Tensor, next_outputs: torch.Tensor) -> torch.Tensor:
+        """The gradient of half the summed squared error with respect to `outputs`, which it overwrites."""
+        taken = batch["action"].long()
+        error = outputs.gather(2, taken).sub_(self.target(batch, next_outputs))
+        return outputs.zero_().scatter_(2, taken, error)
+
+    def memory(self) -> Arrays:
+        """What a checkpoint must hold."""
+        return {}
+
+    def recall(self, arrays: Arrays) -> None:
+        """The reverse of `memory`."""
+
+
+class MdDqn(Method):
+    """Algorithm 1 of the paper: each sampled target is clipped at the bound."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.fields = {"floor": 1}
+        self._sampled: SampledFloors | None = None
+
+    def attach(self, replay: Replay, settings: Settings) -> None:
+        if self.problem.rolls_out:
+            self._sampled = SampledFloors(self.problem, replay, settings.rollout_budget)
+
+    def remember(self, step: Step) -> dict[str, np.ndarray]:
+        if self._sampled:
+            return {"floor": self._sampled.note(step.index, step.before.states, step.actions)}
+        return {"floor": self.problem.scaled(self.problem.bound.lower_bound(step.before.states, step.actions))}
+
+    def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:
+        if self._sampled:
+            self._sampled.spend(over, episode, steps)
+
+    def target(self, batch: Batch, next_values: torch.Tensor) -> torch.Tensor:
+        return super().target(batch, next_values).clamp_(min=batch["floor"])
+
+    def memory(self) -> Arrays:
+        return self._sampled.memory() if self._sampled else {}
+
+    def recall(self, arrays: Arrays) -> None:
+        if self._sampled:
+            self._sampled.recall(arrays)

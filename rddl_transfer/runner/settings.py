@@ -1,0 +1,61 @@
+"""The hyper-parameters that all methods share."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from rddl_transfer.errors import InputError, unknown
+
+METHODS = ("dqn", "md-dqn", "ppr", "warm-start", "md-dqn-plus")
+DEFAULT_METHOD = "md-dqn-plus"
+EVALUATE_EVERY = 10
+
+
+def _option(default: float, low: float, high: float, meaning: str) -> Any:
+    return field(default=default, metadata={"range": (low, high), "help": meaning})
+
+
+@dataclass(frozen=True)
+class Settings:
+    width: int = _option(64, 1, 4096, "Units in each hidden layer.")
+    layers: int = _option(2, 1, 16, "Hidden layers.")
+    batch_size: int = _option(64, 1, 8192, "Transitions in each update; there is one update a step.")
+    learning_rate: float = _option(0.001, 0, 1, "Adam's step size.")
+    tau: float = _option(0.01, 0, 1, "How fast the target network follows.")
+    epsilon_start: float = _option(1.0, 0, 1, "The first share of random actions.")
+    epsilon_end: float = _option(0.1, 0, 1, "The last share of random actions.")
+    epsilon_episodes: int = _option(60, 1, 10**9, "Episodes over which that share falls.")
+    replay_size: int = _option(50_000, 1, 10**7, "Transitions kept for each seed.")
+    evaluation_episodes: int = _option(64, 32, 10**5, "Fresh episodes behind each point of a curve.")
+    rollout_budget: int = _option(1000, 0, 10**9, "Rollout steps of a sampled bound for each training step.")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, (low, high) = getattr(self, option.name), option.metadata["range"]
+            check_number(option.name, value, low, high, whole=option.type == "int")
+
+    def updated(self, changes: Mapping[str, Any]) -> Settings:
+        known = [option.name for option in fields(self)]
+        for name in changes.keys() - known:
+            raise unknown("setting", name, known)
+        return replace(self, **changes)
+
+
+def check_number(name: str, value: Any, low: float, high: float, *, whole: bool) -> None:
+    if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or not low <= value <= high:
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{name.replace('_', '-')} must be {kind} from {low:,} to {high:,}, found {value!r}")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read this file: {error.strerror}") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from error
+    return {name.replace("-", "_"): value for name, value in content.items()}

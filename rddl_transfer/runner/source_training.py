@@ -1,0 +1,50 @@
+"""Plain DQN on the source task, for users who bring no policy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rddl_transfer.runner.episodes import greedy, noise_from, returns
+from rddl_transfer.runner.learner import Learner, one_thread
+from rddl_transfer.runner.methods import Method
+from rddl_transfer.runner.problem import Problem
+from rddl_transfer.runner.settings import Settings
+from rddl_transfer.runner.stored_network import outputs, rescaled
+from rddl_transfer.store.folders import Arrays
+
+SEEDS = 4
+DEFAULT_STEPS, LEAST_EPISODES = 20_000, 100
+CANDIDATE_TIMES = 8
+JUDGED_STEPS = 10_000
+
+
+def default_episodes(horizon: int) -> int:
+    return max(LEAST_EPISODES, min(1000, DEFAULT_STEPS // horizon))
+
+
+def train_source(simulator: Any, survey: Arrays, episodes: int) -> Arrays:
+    """The best network that a few seeds pass through, with outputs in the units of the reward.
+
+    Half the episodes start in states of random walks, since a changed reward may lead anywhere.
+    """
+    starts = survey["states"][simulator.legal_actions(survey["states"]).any(axis=1)]
+    problem = Problem(simulator, survey, exploring_starts=starts)
+    learner = Learner(Method(problem), Settings(evaluation_episodes=32), range(SEEDS), episodes)
+    candidates = []
+    with one_thread():
+        for stage in range(1, CANDIDATE_TIMES + 1):
+            while not learner.is_finished and learner.episode.min() < episodes * stage / CANDIDATE_TIMES:
+                learner.advance(simulator.HORIZON)
+            candidates += [learner.network(index) for index in range(SEEDS)]
+    best = max(candidates, key=lambda network: _merit(network, simulator, starts))
+    return rescaled(best, problem.scale, problem.offset)
+
+
+def _merit(network: Arrays, simulator: Any, elsewhere: np.ndarray) -> float:
+    generator, count = np.random.default_rng(0), max(16, JUDGED_STEPS // simulator.HORIZON)
+    starts = np.concatenate([simulator.reset(count), generator.choice(elsewhere, count)])
+    noise = noise_from(generator, simulator, len(starts))
+    totals = returns(simulator, starts, lambda states, legal: greedy(outputs(network, states), legal), noise)
+    return float(np.nan_to_num(totals.mean(), nan=-np.inf))

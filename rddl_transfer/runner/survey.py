@@ -1,0 +1,55 @@
+"""Typical sizes of states and values, from random walks at compile time. Every method scales by them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rddl_transfer.runner.episodes import Moment, noise_from, play, wanderer
+from rddl_transfer.store.folders import Arrays
+
+EPISODES, LONGEST_WALK, STATES_KEPT = 256, 100, 2048
+FEATURE_LIMIT = 20.0
+# A number's standard deviation after scaling.
+FEATURE_SPREAD = 2.0
+
+
+def walks(simulator: Any) -> Iterator[Moment]:
+    generator = np.random.default_rng(0)
+    actor, noise = wanderer(generator, EPISODES), noise_from(generator, simulator, EPISODES)
+    return play(simulator, simulator.reset(EPISODES), actor, noise, min(simulator.HORIZON, LONGEST_WALK))
+
+
+def survey(simulator: Any) -> Arrays:
+    moments = list(walks(simulator))
+    states = np.concatenate([simulator.reset(1), *(moment.states[moment.alive] for moment in moments)])
+    states = np.unique(states[np.isfinite(states).all(axis=1)], axis=0)
+    states = np.random.default_rng(0).permutation(states)[:STATES_KEPT]
+    rewards = np.concatenate([np.zeros(0), *(moment.rewards[moment.alive] for moment in moments)])
+    rewards = rewards[np.isfinite(rewards)] if np.isfinite(rewards).any() else np.zeros(1)
+    reward_range = float(np.ptp(rewards)) or abs(float(rewards[0])) or 1.0
+    ending = float(1 - moments[-1].alive.mean()) * EPISODES / len(rewards) if moments else 1.0
+    steps = 1 / (1 - simulator.DISCOUNT * (1 - ending))
+    return {
+        **_features(simulator, states),
+        "states": states,
+        "reward_range": np.array(reward_range),
+        "value_offset": np.array(rewards.mean() * steps),
+        "value_scale": np.array(max(rewards.std(), reward_range / 4) * np.sqrt(steps)),
+    }
+
+
+def _features(simulator: Any, states: np.ndarray) -> Arrays:
+    rows = []
+    for column, (name, type_) in enumerate(zip(simulator.STATE_FLUENTS, simulator.STATE_TYPES)):
+        if name in simulator.ENUM_VALUES:
+            rows += [(column, index, 1.0, 1) for index in range(len(simulator.ENUM_VALUES[name]))]
+        elif type_ == "bool":
+            rows.append((column, 0.5, 2.0, 0))
+        else:
+            values = states[:, column]
+            rows.append((column, values.mean(), FEATURE_SPREAD / (values.std() if np.ptp(values) else 2.0), 0))
+    columns, centre, gain, one_hot = np.array(rows, float).T
+    return {"columns": columns, "centre": centre, "gain": gain, "one_hot": one_hot, "limit": np.array(FEATURE_LIMIT)}

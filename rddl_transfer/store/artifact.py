@@ -1,0 +1,110 @@
+"""An artifact on disk: its manifest, and its generated modules. Loading a module runs its Python."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rddl_transfer.errors import InputError
+from rddl_transfer.store.folders import Arrays, check_free, check_swappable, read_json, read_npz
+
+FORMAT_VERSION = 1
+MANIFEST, SUMMARY, SURVEY, NETWORK = "manifest.json", "diff/summary.json", "survey.npz", "source_network.npz"
+DIFF_FILES = (SUMMARY, "diff/domain.rddl", "diff/instance.rddl", "diff/reward.xadd")
+MANIFEST_FIELDS = {
+    "files": dict, "options": dict, "guarantee": str, "discount": float, "tight": bool, "terms": list,
+    "stages": list, "policy": dict, "notes": list, "inputs": dict,
+}  # fmt: skip
+SUMMARY_FIELDS = {"tasks": dict, "changes": list, "reward": str, "xadd": dict, "stages": list, "notes": list}
+SHARED_NAMES = ("STATE_FLUENTS", "ACTIONS", "DISCOUNT", "encode", "legal_actions")
+MODULE_NAMES = {
+    "lower_bound.py": (*SHARED_NAMES, "GUARANTEE", "SLACK", "lower_bound", "source_q", "source_action"),
+    "simulator.py": (*SHARED_NAMES, "HORIZON", "EPISODE_DISCOUNT", "START", "NOISE", "reset", "step", "decode"),
+}
+
+
+def sha256(content: str | bytes) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+@dataclass(frozen=True)
+class StoredArtifact:
+    path: Path
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        if not self.is_compiled and (self.path / SUMMARY).is_file():
+            raise InputError(f"{self.path}: this holds only a diff, with no {MANIFEST}; run `compile` first")
+        return self._record(MANIFEST, "artifact", MANIFEST_FIELDS)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `diff` found."""
+        return self._record(SUMMARY, "diff", SUMMARY_FIELDS)
+
+    @property
+    def is_compiled(self) -> bool:
+        return (self.path / MANIFEST).exists()
+
+    @cached_property
+    def bound(self) -> ModuleType:
+        """`lower_bound.py`."""
+        return load_module(self.read("lower_bound.py"), str(self.path / "lower_bound.py"))
+
+    @cached_property
+    def simulator(self) -> ModuleType:
+        """`simulator.py`."""
+        return load_module(self.read("simulator.py"), str(self.path / "simulator.py"))
+
+    def read(self, name: str) -> bytes:
+        try:
+            return (self.path / name).read_bytes()
+        except OSError as error:
+            raise InputError(f"{self.path / name}: the artifact is damaged: {error.strerror}") from error
+
+    def arrays(self, name: str) -> Arrays:
+        return read_npz(self.path / name)
+
+    def changed_files(self) -> list[str]:
+        return [name for name, digest in self.manifest["files"].items() if sha256(self.read(name)) != digest]
+
+    def _record(self, name: str, kind: str, fields: dict[str, type]) -> dict[str, Any]:
+        record = read_json(self.path / name, kind, FORMAT_VERSION)
+        for field, type_ in fields.items():
+            if not isinstance(record.get(field), type_):
+                raise InputError(f"{self.path / name}: this {kind} is damaged: '{field}' is missing or wrong")
+        return record
+
+
+def replaceable_files(folder: Path, *, compiled: bool) -> set[str]:
+    """The files in `folder` that an earlier run of ours wrote. A folder that is not ours is refused."""
+    stored = StoredArtifact(folder)
+    try:
+        stored.manifest if stored.is_compiled else stored.summary  # noqa: B018
+    except InputError:
+        check_free(folder, "an rddl-transfer artifact")
+        return set()
+    check_swappable(folder)
+    if stored.is_compiled and not compiled:
+        raise InputError(f"{folder}: this holds a compiled artifact, which a diff would replace; choose another -o")
+    return {*DIFF_FILES, MANIFEST, *(stored.manifest["files"] if stored.is_compiled else ())}
+
+
+@lru_cache(maxsize=4)
+def load_module(source: str | bytes, filename: str) -> ModuleType:
+    name = Path(filename).name
+    module = ModuleType(name.removesuffix(".py"))
+    try:
+        exec(compile(source, filename, "exec"), module.__dict__)
+    except Exception as error:
+        place = f":{error.lineno or 1}:{error.offset or 1}" if isinstance(error, SyntaxError) else ""
+        cause = error.msg if isinstance(error, SyntaxError) else repr(error)
+        raise InputError(f"{filename}{place}: the artifact is damaged: {cause}") from error
+    missing = [wanted for wanted in MODULE_NAMES[name] if not hasattr(module, wanted)]
+    if missing or not getattr(module, "_IS_WHOLE", False):
+        raise InputError(f"{filename}: the artifact is damaged: {f'it lacks {missing[0]}' if missing else 'it is cut off'}")
+    return module
