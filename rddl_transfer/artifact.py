@@ -42,7 +42,9 @@ class Artifact(StoredArtifact):
     def pyrddlgym_env(self, task: Role = "target") -> Env:
         from rddl_transfer.runner.reference import make_env
 
-        return make_env(self.read(f"{task}/domain.rddl"), self.read(f"{task}/instance.rddl"), str(self.path / task))
+        return make_env(
+            self.read(f"{task}/domain.rddl"), self.read(f"{task}/instance.rddl"), str(self.path / task)
+        )
 
     def gymnasium_env(self) -> Env:
         """The target task with array observations and Discrete actions, on the compiled simulator."""
@@ -50,7 +52,9 @@ class Artifact(StoredArtifact):
 
         return TargetEnv(self.simulator)
 
-    def to_xaddpy(self, which: Literal["diff", "source", "target", "bound"] = "diff", action: int = 0) -> tuple[XADD, int]:
+    def to_xaddpy(
+        self, which: Literal["diff", "source", "target", "bound"] = "diff", action: int = 0
+    ) -> tuple[XADD, int]:
         """An xaddpy context and the id of a reward's diagram in it, or of the bound's for one action."""
         from rddl_transfer.compiler.diffing import reward_terms, stored_pair
         from rddl_transfer.xadd.diagram import reward_diagram
@@ -70,7 +74,11 @@ def load_artifact(folder: PathLike) -> Artifact:
     artifact = Artifact(Path(folder))
     if not artifact.path.is_dir():
         raise InputError(f"{folder}: there is no such folder")
-    is_diff = not artifact.is_compiled and not (artifact.path / "lower_bound.py").exists() and (artifact.path / "diff").is_dir()
+    is_diff = (
+        not artifact.is_compiled
+        and not (artifact.path / "lower_bound.py").exists()
+        and (artifact.path / "diff").is_dir()
+    )
     artifact.summary if is_diff else artifact.manifest  # noqa: B018
     return artifact
 
@@ -119,7 +127,9 @@ def compile(
     return Artifact(folder)
 
 
-def _inputs(pair: Sequence[PathLike], target_domain: PathLike | None, overrides: Overrides) -> tuple[list[Path], Path | None, list[str]]:
+def _inputs(
+    pair: Sequence[PathLike], target_domain: PathLike | None, overrides: Overrides
+) -> tuple[list[Path], Path | None, list[str]]:
     if isinstance(overrides, Mapping):
         overrides = [f"{name}={_rddl_value(value)}" for name, value in overrides.items()]
     settings = [overrides] if isinstance(overrides, str) else list(overrides)

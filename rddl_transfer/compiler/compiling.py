@@ -77,7 +77,9 @@ def artifact_files(
         record["cells"] = sum(group.cells for group in q_diff.groups)
     files = diff_files(paired, stages)
     with stages("emit") as record:
-        bound = assemble_bound(q_source, q_diff, discount, source.network if options.source_q == "network" else None)
+        bound = assemble_bound(
+            q_source, q_diff, discount, source.network if options.source_q == "network" else None
+        )
         terms = _term_records(pair, {"source": q_source, "diff": q_diff})
         lower_bound = lower_bound_source(source.policy, bound, [_describe(term) for term in terms])
         record["bytes"] = len(lower_bound)
@@ -88,7 +90,9 @@ def artifact_files(
     manifest = {
         **header("artifact", FORMAT_VERSION),
         "version": version("rddl-transfer"),
-        "inputs": {role: {"name": Path(s.name).name, "sha256": sha256(s.text)} for role, s in inputs.sources.items()},
+        "inputs": {
+            role: {"name": Path(s.name).name, "sha256": sha256(s.text)} for role, s in inputs.sources.items()
+        },
         "options": asdict(options) | {"set": list(settings)},
         "discount": discount,
         "guarantee": bound.guarantee,
@@ -109,14 +113,18 @@ def _discount(paired: Paired, options: Options) -> tuple[float, list[str]]:
         return float(options.discount), []
     if target.discount == 1:
         discount = 1 - 1 / target.horizon
-        return discount, [f"the instance's discount is 1, so the bound and the learner use 1 - 1/horizon = {discount:.6g}"]
+        return discount, [
+            f"the instance's discount is 1, so the bound and the learner use 1 - 1/horizon = {discount:.6g}"
+        ]
     differs = f"the source's discount is {source.discount:g}; the target's, {target.discount:g}, is used"
     return target.discount, [differs] * (source.discount != target.discount)
 
 
 def _check_running(dynamics: Dynamics, pair: Pair, discount: float) -> None:
     """Refuse a task that has no first move, or that random walks lead to a probability outside 0 to 1."""
-    suspects, detector = fault_detector([*dynamics.next_state.values(), pair.target_reward], dynamics.range_of)
+    suspects, detector = fault_detector(
+        [*dynamics.next_state.values(), pair.target_reward], dynamics.range_of
+    )
     if not suspects and dynamics.state_preconditions is TRUE:
         return
     probe = load_module(simulator_source(dynamics, detector, discount), "simulator.py")
@@ -172,6 +180,13 @@ def _describe(term: dict[str, Any]) -> str:
 
 
 def _bound_notes(bound: Bound, terms: list[dict[str, Any]], options: Options) -> list[str]:
-    if bound.guarantee != "proven" or bound.is_tight or options.horizon or not any(term["rounds"] for term in terms):
+    if (
+        bound.guarantee != "proven"
+        or bound.is_tight
+        or options.horizon
+        or not any(term["rounds"] for term in terms)
+    ):
         return []
-    return ["rounding can carry a state across a threshold, so the bound takes the worse side and SLACK is wide"]
+    return [
+        "rounding can carry a state across a threshold, so the bound takes the worse side and SLACK is wide"
+    ]

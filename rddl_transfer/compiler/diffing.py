@@ -26,7 +26,9 @@ class Paired(NamedTuple):
     pair: Pair
 
 
-def read_and_pair(paths: Sequence[Path], target_domain: Path | None, settings: Sequence[str], stages: Stages) -> Paired:
+def read_and_pair(
+    paths: Sequence[Path], target_domain: Path | None, settings: Sequence[str], stages: Stages
+) -> Paired:
     with stages("parse") as record:
         inputs = read_pair(paths, target_domain, settings)
         record["characters"] = sum(len(source.text) for source in set(inputs.sources.values()))
@@ -89,9 +91,14 @@ def stored_pair(artifact: StoredArtifact) -> Pair:
     tasks = []
     for role in ("source", "target"):
         texts = artifact.summary["tasks"].get(role)
-        if not isinstance(texts, dict) or not all(isinstance(texts.get(part), str) for part in ("domain", "instance")):
+        if not isinstance(texts, dict) or not all(
+            isinstance(texts.get(part), str) for part in ("domain", "instance")
+        ):
             raise InputError(f"{artifact.path / SUMMARY}: this diff is damaged: it lacks the {role} task")
-        sources = [Source(f"{artifact.path / SUMMARY} ({role} {part})", texts[part]) for part in ("domain", "instance")]
+        sources = [
+            Source(f"{artifact.path / SUMMARY} ({role} {part})", texts[part])
+            for part in ("domain", "instance")
+        ]
         tasks.append(read_task(*(File(source, parse(source)) for source in sources)))
     return pair_tasks(*tasks)
 

@@ -64,7 +64,9 @@ def obtain_policy(
 
 def _with_source_start(dynamics: Dynamics, pair: Pair) -> Dynamics:
     source = pair.source
-    start = tuple(float(source.constant(source.task.value(*fluent.payload)).payload) for fluent in dynamics.states)
+    start = tuple(
+        float(source.constant(source.task.value(*fluent.payload)).payload) for fluent in dynamics.states
+    )
     return replace(dynamics, task=source.task, start=start)
 
 
@@ -95,7 +97,9 @@ def _imitate(teacher: Any, simulator: Any, dynamics: Dynamics) -> Arrays:
         from rddl_transfer.policy.sb3 import read_sb3_network
 
         network = read_sb3_network(teacher, simulator)
-        return network | _extract(simulator, dynamics, lambda states: outputs(network, states), {"kind": "sb3"})
+        return network | _extract(
+            simulator, dynamics, lambda states: outputs(network, states), {"kind": "sb3"}
+        )
     from rddl_transfer.runner.trained import choose_trained
 
     trained = choose_trained(teacher)
@@ -106,7 +110,9 @@ def _imitate(teacher: Any, simulator: Any, dynamics: Dynamics) -> Arrays:
     return (trained.plain_network() or {}) | _extract(simulator, dynamics, trained.q_values, report)
 
 
-def _extract(simulator: Any, dynamics: Dynamics, scores: Callable[[np.ndarray], np.ndarray], report: dict[str, Any]) -> Arrays:
+def _extract(
+    simulator: Any, dynamics: Dynamics, scores: Callable[[np.ndarray], np.ndarray], report: dict[str, Any]
+) -> Arrays:
     from rddl_transfer.policy.extraction import extract_tree
 
     tree, measured = extract_tree(simulator, survey(simulator), scores)

@@ -16,11 +16,15 @@ from rddl_transfer.store.folders import Arrays
 from rddl_transfer.xadd.table import Lookup, Table
 
 
-def source_value(terms: Terms, policy: Policy, discount: float, horizon: int | None, *, use_cache: bool) -> tuple[Value, bool]:
+def source_value(
+    terms: Terms, policy: Policy, discount: float, horizon: int | None, *, use_cache: bool
+) -> tuple[Value, bool]:
     """The value, and whether it came from the cache."""
     roots = [*terms, *policy.choice.values()]
     key = digest(roots, "Q_s", _dynamics_digest(policy.dynamics), list(terms.values()), discount, horizon)
-    arrays, found = cached(key, lambda: _to_arrays(evaluate_reward(terms, policy, discount, horizon), terms), enabled=use_cache)
+    arrays, found = cached(
+        key, lambda: _to_arrays(evaluate_reward(terms, policy, discount, horizon), terms), enabled=use_cache
+    )
     return _from_arrays(arrays, terms), found
 
 
@@ -50,7 +54,9 @@ def _to_arrays(value: Value, terms: Terms) -> Arrays:
 
 
 def _from_arrays(arrays: Arrays, terms: Terms) -> Value:
-    groups, tables = json.loads(str(arrays["structure"]), object_hook=lambda d: arrays[d["array"]] if "array" in d else d)
+    groups, tables = json.loads(
+        str(arrays["structure"]), object_hook=lambda d: arrays[d["array"]] if "array" in d else d
+    )
     listed = list(terms.items())
     for table in tables:
         table["lookups"] = tuple(Lookup(tuple(map(tuple, form)), *rest) for form, *rest in table["lookups"])

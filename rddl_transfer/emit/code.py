@@ -63,7 +63,11 @@ def generate(roots: Sequence[Expr], variables: dict[Expr, str]) -> Body:
             code = writer.assign(code)
         writer.codes[expr] = code
     # A result may be fed back in, and `~` on a comparison of plain Python floats would give an int.
-    boxed = {root: _call("np.float64", [writer.codes[root]]) for root in roots if root.is_constant and root.type != "bool"}
+    boxed = {
+        root: _call("np.float64", [writer.codes[root]])
+        for root in roots
+        if root.is_constant and root.type != "bool"
+    }
     results = [boxed.get(root) or writer.codes[root] for root in roots]
     statements, texts = _reuse_names(writer.assignments, results)
     return Body(statements, texts, writer.helpers, writer.noise)

@@ -106,18 +106,24 @@ def _render(template: str, dynamics: Dynamics, bodies: dict[str, Body], **contex
     variables = fluent_variables(dynamics)
     if dynamics.state_preconditions is not TRUE:
         bodies["legal"] = generate([dynamics.state_preconditions], variables)
-    return _environment().get_template(template).render(
-        task=dynamics.task,
-        dynamics=dynamics,
-        state_names=[name_of(fluent) for fluent in dynamics.states],
-        action_defaults={name_of(f): d.payload for f, d in zip(dynamics.action_fluents, dynamics.action_defaults)},
-        enum_values={name_of(f): dynamics.members(f) for f in variables if f.is_enum},
-        actions=_action_dicts(dynamics),
-        state_variables=[variables[fluent] for fluent in dynamics.states],
-        action_variables=[variables[fluent] for fluent in dynamics.action_fluents],
-        bodies=bodies,
-        helpers=_with_needs(helper for body in bodies.values() for helper in body.helpers),
-        **context,
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            task=dynamics.task,
+            dynamics=dynamics,
+            state_names=[name_of(fluent) for fluent in dynamics.states],
+            action_defaults={
+                name_of(f): d.payload for f, d in zip(dynamics.action_fluents, dynamics.action_defaults)
+            },
+            enum_values={name_of(f): dynamics.members(f) for f in variables if f.is_enum},
+            actions=_action_dicts(dynamics),
+            state_variables=[variables[fluent] for fluent in dynamics.states],
+            action_variables=[variables[fluent] for fluent in dynamics.action_fluents],
+            bodies=bodies,
+            helpers=_with_needs(helper for body in bodies.values() for helper in body.helpers),
+            **context,
+        )
     )
 
 

@@ -94,7 +94,13 @@ class TreeBuilder(Transformer):
         return s.TypeDef(str(name), self.labels(*members), self._at(name))
 
     def pvariable(
-        self, name: Token, parameters: tuple[str, ...], kind: Token, type_: Token, key: Token | None, value: Any
+        self,
+        name: Token,
+        parameters: tuple[str, ...],
+        kind: Token,
+        type_: Token,
+        key: Token | None,
+        value: Any,
     ) -> s.PVariable:
         default = value if key == "default" else None
         return s.PVariable(str(name), parameters, str(kind), str(type_), default, self._at(name))
@@ -113,7 +119,9 @@ class TreeBuilder(Transformer):
     def flag(self, negation: Token | None, name: Token, args: tuple[s.Literal, ...]) -> s.Assignment:
         return self.setting(name, args, s.Constant(negation is None, self._at(name)))
 
-    def setting(self, name: Token, args: tuple[s.Literal, ...], value: s.Constant | s.Literal) -> s.Assignment:
+    def setting(
+        self, name: Token, args: tuple[s.Literal, ...], value: s.Constant | s.Literal
+    ) -> s.Assignment:
         return s.Assignment(str(name), args, value, self._at(name))
 
     # Expressions
@@ -189,4 +197,6 @@ class TreeBuilder(Transformer):
         return s.Matrix(str(op), str(row), str(column), body, self._at(op))
 
     def external(self, name: Token, *_: s.Node) -> s.Node:
-        raise InputError(f"${name} calls outside Python code, which a standalone module cannot hold", self._at(name))
+        raise InputError(
+            f"${name} calls outside Python code, which a standalone module cannot hold", self._at(name)
+        )

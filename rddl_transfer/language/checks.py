@@ -24,11 +24,21 @@ DISTRIBUTIONS: dict[str, tuple[int, str]] = {
     **dict.fromkeys(("Exponential", "Student", "ChiSquare"), (1, "real")),
     **dict.fromkeys(("Uniform", "Normal", "Weibull", "Gamma", "Beta", "Pareto", "Gumbel"), (2, "real")),
     **dict.fromkeys(("Laplace", "Cauchy", "Gompertz", "Kumaraswamy"), (2, "real")),
-    **{"Poisson": (1, "int"), "Geometric": (1, "int"), "Binomial": (2, "int"), "NegativeBinomial": (2, "int")},
+    **{
+        "Poisson": (1, "int"),
+        "Geometric": (1, "int"),
+        "Binomial": (2, "int"),
+        "NegativeBinomial": (2, "int"),
+    },
     "Bernoulli": (1, "bool"),
 }
 # The number of `_` slots in each argument.
-VECTOR_SLOTS = {"MultivariateNormal": (1, 2), "MultivariateStudent": (1, 2, 0), "Dirichlet": (1,), "Multinomial": (0, 1)}
+VECTOR_SLOTS = {
+    "MultivariateNormal": (1, 2),
+    "MultivariateStudent": (1, 2, 0),
+    "Dirichlet": (1,),
+    "Multinomial": (0, 1),
+}
 CHOOSING = ("argmax", "argmin", "Discrete", "UnnormDiscrete")
 AGGREGATIONS = ("sum", "prod", "avg", "min", "max", "forall", "exists", "det", *CHOOSING)
 
@@ -78,7 +88,9 @@ def names_read(root: s.Node) -> list[str]:
 
 def evaluation_order(cpfs: Iterable[s.Cpf]) -> list[s.Cpf]:
     by_name = {cpf.name: cpf for cpf in cpfs}
-    reads = {name: [read for read in names_read(cpf.body) if read in by_name] for name, cpf in by_name.items()}
+    reads = {
+        name: [read for read in names_read(cpf.body) if read in by_name] for name, cpf in by_name.items()
+    }
     try:
         return [by_name[name] for name in graphlib.TopologicalSorter(reads).static_order()]
     except graphlib.CycleError as error:
@@ -93,7 +105,9 @@ class Checker:
         self._reader = ""
         self._readable: frozenset[str] = frozenset()
 
-    def check_cpfs(self, cpfs: Sequence[s.Cpf], definable: dict[str, tuple[s.PVariable, frozenset[str]]]) -> None:
+    def check_cpfs(
+        self, cpfs: Sequence[s.Cpf], definable: dict[str, tuple[s.PVariable, frozenset[str]]]
+    ) -> None:
         seen = set()
         for cpf in cpfs:
             if cpf.name not in definable:
@@ -115,7 +129,9 @@ class Checker:
     def _grow(self, size: int, at: Place | None) -> None:
         self._ground_size += size
         if self._ground_size > limits.GROUND_SIZE:
-            raise LimitError(f"the ground task is over the size limit of {limits.GROUND_SIZE:,} operations", at)
+            raise LimitError(
+                f"the ground task is over the size limit of {limits.GROUND_SIZE:,} operations", at
+            )
 
     def _expect(self, node: s.Node, scope: Scope, wanted: str, role: str) -> str:
         return self._require(self._type(node, scope), wanted, role, node)
@@ -203,7 +219,9 @@ class Checker:
         declared = task.pvariables.get(name)
         if node.name in task.type_of and not node.args and not (declared and declared.parameters):
             if declared:
-                raise InputError(f"'{name}' names both an object and a fluent; write the object as @{name}", node.at)
+                raise InputError(
+                    f"'{name}' names both an object and a fluent; write the object as @{name}", node.at
+                )
             return task.type_of[name]
         if declared is None:
             raise unknown("name", name, [*task.pvariables, *task.type_of], node.at)
@@ -260,7 +278,9 @@ class Checker:
         if node.op in ("forall", "exists"):
             return self._expect(node.body, inner, "bool", role)
         widest = self._numbers([node.body], inner, role)
-        if node.op == "det" and (len(types) != 2 or self._task.count(types[:1]) != self._task.count(types[1:])):
+        if node.op == "det" and (
+            len(types) != 2 or self._task.count(types[:1]) != self._task.count(types[1:])
+        ):
             raise InputError("det needs a square matrix over two variables", node.at)
         if node.op in CHOOSING:
             if len(types) != 1:

@@ -48,7 +48,9 @@ class Inputs(NamedTuple):
     warnings: list[str]
 
 
-def read_pair(paths: Sequence[Path], target_domain: Path | None = None, settings: Sequence[str] = ()) -> Inputs:
+def read_pair(
+    paths: Sequence[Path], target_domain: Path | None = None, settings: Sequence[str] = ()
+) -> Inputs:
     """`paths` is DOMAIN SOURCE [TARGET], or SOURCE [TARGET] where each holds its own domain block."""
     if not 1 <= len(paths) <= 3:
         raise InputError(f"expected DOMAIN SOURCE [TARGET], found {len(paths)} file(s)")
@@ -94,5 +96,7 @@ def _task(domain_file: File, instance_file: File, warnings: list[str]) -> Task:
     else:
         non_fluents = None
     if instance.domain and instance.domain.name != domain.name:
-        warnings.append(f"{instance.domain.at}: the instance names '{instance.domain.name}', not '{domain.name}'")
+        warnings.append(
+            f"{instance.domain.at}: the instance names '{instance.domain.name}', not '{domain.name}'"
+        )
     return assemble(domain, instance, non_fluents)

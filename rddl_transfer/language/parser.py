@@ -79,7 +79,9 @@ def _run(source: Source, start: str) -> Any:
         else:
             at = Place(source, error.line, error.column)
         expected = error.interactive_parser.accepts()
-        raise InputError(f"expected {_describe_expected(expected)}, found {_describe(token, expected)}", at) from None
+        raise InputError(
+            f"expected {_describe_expected(expected)}, found {_describe(token, expected)}", at
+        ) from None
 
 
 def _describe_character(character: str) -> str:
@@ -103,7 +105,9 @@ def _describe_expected(terminals: set[str]) -> str:
         words, terminals = ["an expression"], terminals & {"RBRACE"}
     if "TIMES" in terminals:
         words, terminals = ["an operator"], terminals - OPERATORS - {"LPAR", "LSQB", "UNDERSCORE"}
-    named = (TERMINAL_WORDS.get(name) or f"'{_lark().get_terminal(name).pattern.value}'" for name in terminals)
+    named = (
+        TERMINAL_WORDS.get(name) or f"'{_lark().get_terminal(name).pattern.value}'" for name in terminals
+    )
     *others, last = sorted(named) + words
     return f"{', '.join(others)} or {last}" if others else last
 
@@ -113,5 +117,7 @@ def _check_nesting(root: s.Node) -> None:
     while level:
         depth += 1
         if depth > limits.NESTING:
-            raise LimitError(f"expressions nest deeper than the limit of {limits.NESTING} levels", level[0].at)
+            raise LimitError(
+                f"expressions nest deeper than the limit of {limits.NESTING} levels", level[0].at
+            )
         level = [child for node in level for child in s.children(node)]

@@ -78,7 +78,9 @@ class Task:
         assignment = self.assigned.get((name, args))
         given = assignment.value if assignment else declared.default
         if given is None:
-            raise InputError(f"{written(name, args)} has no default, and the instance gives no value", declared.at)
+            raise InputError(
+                f"{written(name, args)} has no default, and the instance gives no value", declared.at
+            )
         return _cast(given, declared.type)
 
     def check_value(self, declared: s.PVariable, value: s.Constant | s.Literal) -> None:
@@ -125,7 +127,11 @@ class Task:
             tuple(a for a in self.assigned.values() if self.pvariables[a.name].kind == kind)
             for kind in ("non-fluent", "state-fluent")
         )
-        numbers = {"max-nondef-actions": self.max_nondef_actions, "horizon": self.horizon, "discount": self.discount}
+        numbers = {
+            "max-nondef-actions": self.max_nondef_actions,
+            "horizon": self.horizon,
+            "discount": self.discount,
+        }
         settings: dict[str, s.Constant | s.Literal] = {key: s.Constant(n) for key, n in numbers.items()}
         instance = s.Instance(self.name, domain, s.Literal(values_name), (), (), start, settings)
         return print_blocks([s.NonFluents(values_name, domain, objects, values), instance])
@@ -139,7 +145,9 @@ class Task:
         domain = self.domain
         enums = {definition.name for definition in domain.types if definition.members is not None}
         enums |= {declared.type for declared in domain.pvariables if isinstance(declared.default, s.Literal)}
-        roots = itertools.chain([domain.reward], (cpf.body for cpf in domain.cpfs), *domain.conditions.values())
+        roots = itertools.chain(
+            [domain.reward], (cpf.body for cpf in domain.cpfs), *domain.conditions.values()
+        )
         for node in itertools.chain.from_iterable(map(s.walk, roots)):
             if isinstance(node, s.Switch | s.DiscreteDraw):
                 enums |= {self.type_of[label.name] for label in node.labels if label}
@@ -220,8 +228,14 @@ def _settings(instance: s.Instance) -> tuple[int, float, float]:
 
     horizon = number("horizon", "a whole number, 1 or more", 1, math.inf, whole=True)
     if horizon > limits.HORIZON:
-        raise LimitError(f"the horizon is over the limit of {limits.HORIZON:,}", instance.settings["horizon"].at)
+        raise LimitError(
+            f"the horizon is over the limit of {limits.HORIZON:,}", instance.settings["horizon"].at
+        )
     discount = number("discount", "a number from 0 to 1", 0, 1, whole=False)
     limited = "max-nondef-actions" in instance.settings
-    most = number("max-nondef-actions", "a whole number or pos-inf", 0, math.inf, whole=True) if limited else math.inf
+    most = (
+        number("max-nondef-actions", "a whole number or pos-inf", 0, math.inf, whole=True)
+        if limited
+        else math.inf
+    )
     return int(horizon), float(discount), most

@@ -30,7 +30,10 @@ def check_trainable(task: Task) -> None:
             raise InputError(f"{cause}; {STILL_WORKS}", declared.at)
     if not task.of_kind("state-fluent"):
         raise InputError(f"the domain has no state-fluent to learn from; {STILL_WORKS}", task.domain.at)
-    if sum(task.count(declared.parameters) for declared in task.of_kind("action-fluent")) ** 2 > LARGEST_TABLE:
+    if (
+        sum(task.count(declared.parameters) for declared in task.of_kind("action-fluent")) ** 2
+        > LARGEST_TABLE
+    ):
         raise _too_many(task)
 
 

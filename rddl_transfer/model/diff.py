@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from rddl_transfer.language import syntax as s
 from rddl_transfer.language.printer import print_expression
 from rddl_transfer.language.task import Key, Task
 from rddl_transfer.model import algebra as a
@@ -53,7 +54,19 @@ class Pair:
     def describe(self, terms: Terms) -> str:
         """RDDL text for people, on one line."""
         lifter = Lifter(self.target.task, list(terms), self.names)
-        return " ".join(print_expression(lifter.weighted_sum(terms)).split())
+        return _one_line(lifter.weighted_sum(terms))
+
+    def written_out(self, reward: Expr) -> str:
+        """A reward with its non-fluents filled in, as a sum of terms."""
+        terms = split(reward, self.names)
+        return print_expression(Lifter(self.target.task, list(terms), self.names).weighted_sum(terms))
+
+    def describe_term(self, term: Expr) -> str:
+        return _one_line(Lifter(self.target.task, [term], self.names)(term))
+
+
+def _one_line(root: s.Node) -> str:
+    return " ".join(print_expression(root).split())
 
 
 def pair_tasks(source_task: Task, target_task: Task) -> Pair:
@@ -71,8 +84,12 @@ def pair_tasks(source_task: Task, target_task: Task) -> Pair:
         for key, old in source.definitions.items()
         if (new := target.definitions.get(key)) and (old is new or meaning(old) == meaning(new))
     }
-    (source_reward,) = a.substitute([source_reward], {old: new for old, new in twins.values() if old is not new})
-    named = {key: new for key, new in target.definitions.items() if key in twins or key not in source.definitions}
+    (source_reward,) = a.substitute(
+        [source_reward], {old: new for old, new in twins.values() if old is not new}
+    )
+    named = {
+        key: new for key, new in target.definitions.items() if key in twins or key not in source.definitions
+    }
     # An interm name is preferred to a primed one, because any expression may read it.
     ordered = sorted(named.items(), key=lambda item: not item[0][0].endswith("'"))
     names = {value: key for key, value in ordered if value.args}

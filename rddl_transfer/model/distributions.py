@@ -35,9 +35,11 @@ def check_parameters(name: str, parameters: Sequence[Expr], at: Place | None) ->
         if not parameter.is_constant:
             continue
         value = parameter.payload
-        if name == "Discrete" and value < 0 or PROBABILITY_AT.get(name) == index and not 0 <= value <= 1:
+        if (name == "Discrete" and value < 0) or (PROBABILITY_AT.get(name) == index and not 0 <= value <= 1):
             raise InputError(f"the probability of {name} must be from 0 to 1, found {value:g}", at)
-        if (index in POSITIVE_AT.get(name, ()) and value <= 0) or (NOT_NEGATIVE_AT.get(name) == index and value < 0):
+        if (index in POSITIVE_AT.get(name, ()) and value <= 0) or (
+            NOT_NEGATIVE_AT.get(name) == index and value < 0
+        ):
             raise InputError(f"parameter {index + 1} of {name} must be positive, found {value:g}", at)
     if all(parameter.is_constant for parameter in parameters):
         values = [parameter.payload for parameter in parameters]

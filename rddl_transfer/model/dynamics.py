@@ -69,7 +69,10 @@ class Dynamics:
 
     def allows(self, choice: dict[Expr, Expr]) -> Expr:
         """The states in which these values of the action fluents are legal."""
-        changed = [a.not_(a.equal(choice[f], default)) for f, default in zip(self.action_fluents, self.action_defaults)]
+        changed = [
+            a.not_(a.equal(choice[f], default))
+            for f, default in zip(self.action_fluents, self.action_defaults)
+        ]
         most = constant(min(self.task.max_nondef_actions, len(changed)))
         conditions = [*a.substitute(self.preconditions, choice), a.apply(Op.AT_MOST, a.count(changed), most)]
         return a.and_(c for c in conditions if self.range_of(c)[0] < 1)
@@ -83,7 +86,9 @@ def name_of(fluent: Expr) -> str:
 
 
 def typed_constant(value: float, type_: str) -> Expr:
-    return constant(bool(value) if type_ == "bool" else float(value) if type_ == "real" else int(value), type_)
+    return constant(
+        bool(value) if type_ == "bool" else float(value) if type_ == "real" else int(value), type_
+    )
 
 
 def type_ranges(task: Task, fluents: Iterable[Expr]) -> dict[Expr, Interval]:
@@ -99,8 +104,12 @@ def ground_dynamics(grounder: Grounder) -> Dynamics:
     task = grounder.task
     check_trainable(task)
     states, actions = grounder.fluents("state-fluent"), grounder.fluents("action-fluent")
-    start, defaults = ([grounder.constant(task.value(*f.payload)) for f in group] for group in (states, actions))
-    conditions = {kind: ground_conditions(grounder, kind) for kind in (s.PRECONDITIONS, s.INVARIANTS, s.TERMINATION)}
+    start, defaults = (
+        [grounder.constant(task.value(*f.payload)) for f in group] for group in (states, actions)
+    )
+    conditions = {
+        kind: ground_conditions(grounder, kind) for kind in (s.PRECONDITIONS, s.INVARIANTS, s.TERMINATION)
+    }
     for kind, group in conditions.items():
         for draw in find(group, Op.DRAW):
             raise InputError(f"an entry of {kind} cannot be random", grounder.places[draw])
@@ -108,12 +117,18 @@ def ground_dynamics(grounder: Grounder) -> Dynamics:
     for written, held in zip(task.conditions(s.INVARIANTS), at_start):
         if held is FALSE:
             raise InputError("the start state breaks this invariant", written.at)
-    preconditions, invariants = (a.conjuncts(a.and_(conditions[kind])) for kind in (s.PRECONDITIONS, s.INVARIANTS))
+    preconditions, invariants = (
+        a.conjuncts(a.and_(conditions[kind])) for kind in (s.PRECONDITIONS, s.INVARIANTS)
+    )
     ranges = narrowed(narrowed(type_ranges(task, states), invariants), invariants)
     action_ranges = narrowed(ranges | type_ranges(task, actions), preconditions)
     ranges |= {f: action_ranges[f] for f in actions}
     table = joint_actions(task, actions, [default.payload for default in defaults], ranges, preconditions)
-    primed = [e for declared in task.of_kind("state-fluent") for e in grounder.definition(declared.name + "'").values()]
+    primed = [
+        e
+        for declared in task.of_kind("state-fluent")
+        for e in grounder.definition(declared.name + "'").values()
+    ]
     return Dynamics(
         task=task,
         next_state=dict(zip(states, primed)),

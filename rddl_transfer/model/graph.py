@@ -18,7 +18,9 @@ def dependency_graph(definitions: Mapping[Expr, Expr]) -> nx.DiGraph:
     """An edge runs from a fluent to each one that its next value, or the policy's choice for it, reads."""
     graph = nx.DiGraph()
     graph.add_nodes_from(definitions)
-    graph.add_edges_from((fluent, read) for fluent, value in definitions.items() for read in fluents_read([value]))
+    graph.add_edges_from(
+        (fluent, read) for fluent, value in definitions.items() for read in fluents_read([value])
+    )
     return graph
 
 

@@ -107,7 +107,9 @@ class Grounder:
                     key = self._owner = (cpf.name, tuple(binding.values()))
                     self.definitions[key] = a.shared(key, self._ground(cpf.body, binding))
 
-    def _bindings(self, variables: Sequence[tuple[str, str]], outer: Binding, at: Place | None) -> Iterator[Binding]:
+    def _bindings(
+        self, variables: Sequence[tuple[str, str]], outer: Binding, at: Place | None
+    ) -> Iterator[Binding]:
         names, types = [name for name, _ in variables], [type_ for _, type_ in variables]
         self._bindings_left -= self.task.count(types)
         if self._bindings_left < 0:
@@ -135,7 +137,9 @@ class Grounder:
             elif declared.kind == "non-fluent":
                 found = self.constant(self.task.value(name, args))
             else:
-                found = node(Op.STATE if declared.kind == "state-fluent" else Op.ACTION, (), declared.type, key)
+                found = node(
+                    Op.STATE if declared.kind == "state-fluent" else Op.ACTION, (), declared.type, key
+                )
             self._leaves[key] = found
         return found
 
@@ -244,7 +248,9 @@ class Grounder:
         key = (id(draw), *(member for variable, member in binding.items() if variable != draw.variable))
         if key not in self._reused:
             parameters = [self._slice(arg, binding, chosen.type) for arg in draw.args]
-            drawn = vector_draw(draw.distribution, parameters, lambda *given: self._new_draw(*given, draw.at), draw.at)
+            drawn = vector_draw(
+                draw.distribution, parameters, lambda *given: self._new_draw(*given, draw.at), draw.at
+            )
             self._reused[key] = [drawn]
         return self._reused[key][0][chosen.payload]
 
@@ -258,10 +264,15 @@ class Grounder:
 
     def _matrix(self, matrix: s.Matrix, binding: Binding) -> Expr:
         row, column = (self._members[binding[variable]] for variable in (matrix.row, matrix.column))
-        key = (id(matrix), *(m for variable, m in binding.items() if variable not in (matrix.row, matrix.column)))
+        key = (
+            id(matrix),
+            *(m for variable, m in binding.items() if variable not in (matrix.row, matrix.column)),
+        )
         if key not in self._reused:
             sides = [(matrix.row, row.type), (matrix.column, column.type)]
-            entries = [self._ground(matrix.body, inner) for inner in self._bindings(sides, binding, matrix.at)]
+            entries = [
+                self._ground(matrix.body, inner) for inner in self._bindings(sides, binding, matrix.at)
+            ]
             rows = _rows(entries, self.task.count([column.type]))
             if len(rows) != len(rows[0]):
                 raise InputError("pinverse is supported only on a square matrix", matrix.at)
@@ -300,7 +311,9 @@ class Grounder:
                 return matrix_function(op, _rows(values, self.task.count([type_])), at)[0][0]
             case "argmax" | "argmin":
                 best = a.reduce(REDUCTIONS[op.removeprefix("arg")], values)
-                options = [(a.equal(value, best), constant(index, type_)) for index, value in enumerate(values)]
+                options = [
+                    (a.equal(value, best), constant(index, type_)) for index, value in enumerate(values)
+                ]
                 return a.cases(options[:-1], options[-1][1])
             case "Discrete" | "UnnormDiscrete":
                 return self._categorical(op, values, type_, at)

@@ -16,7 +16,9 @@ from rddl_transfer.model.operators import COMPARISONS, NUMPY, Op
 # Each end is a float, or an array of them for many cases at once.
 Interval = tuple[Any, Any]
 ANYTHING = (-math.inf, math.inf)
-INCREASING = frozenset({Op.ADD, Op.MIN, Op.MAX, Op.SGN, Op.ROUND, Op.FLOOR, Op.CEIL, Op.EXP, Op.ATAN, Op.SINH, Op.TANH})
+INCREASING = frozenset(
+    {Op.ADD, Op.MIN, Op.MAX, Op.SGN, Op.ROUND, Op.FLOOR, Op.CEIL, Op.EXP, Op.ATAN, Op.SINH, Op.TANH}
+)
 RANGES = {
     Op.SIN: (-1.0, 1.0), Op.COS: (-1.0, 1.0), Op.ACOS: (0.0, math.pi), Op.ASIN: (-math.pi / 2, math.pi / 2),
     Op.COSH: (1.0, math.inf), Op.HYPOT: (0.0, math.inf),
@@ -103,7 +105,9 @@ def _raw_range(expr: Expr, args: list[Interval]) -> Interval:
         case Op.ABS:
             return _magnitude(args[0])
         case Op.MUL:
-            return _hull([np.where((x == 0) | (y == 0), 0.0, np.multiply(x, y)) for x in args[0] for y in args[1]])
+            return _hull(
+                [np.where((x == 0) | (y == 0), 0.0, np.multiply(x, y)) for x in args[0] for y in args[1]]
+            )
         case Op.DIV | Op.FLOOR_DIV:
             low, high = _hull([np.divide(x, y) for x in args[0] for y in args[1]])
             safe = ((lows[1] > 0) | (highs[1] < 0)) & (low == low)
@@ -115,10 +119,14 @@ def _raw_range(expr: Expr, args: list[Interval]) -> Interval:
             return NUMPY[op](np.maximum(lows[0], 0.0)), NUMPY[op](highs[0])
         case Op.POW if expr.args[1].is_constant and lows[1] > 0:
             low, high = _magnitude(args[0]) if lows[1] % 2 == 0 else args[0]
-            return np.power(low if lows[1] % 1 == 0 else np.maximum(low, 0.0), lows[1]), np.power(high, lows[1])
+            return np.power(low if lows[1] % 1 == 0 else np.maximum(low, 0.0), lows[1]), np.power(
+                high, lows[1]
+            )
         case Op.DRAW:
             by_parameters = {"Uniform": (lows[0], highs[-1]), "Binomial": (0.0, highs[0])}
-            return (SUPPORT | by_parameters | {"Discrete": (0.0, len(args) - 1.0)}).get(expr.payload[0], ANYTHING)
+            return (SUPPORT | by_parameters | {"Discrete": (0.0, len(args) - 1.0)}).get(
+                expr.payload[0], ANYTHING
+            )
     return RANGES.get(op, ANYTHING)
 
 

@@ -69,7 +69,9 @@ class Lifter:
         name = f"diff-part-{len(self.helpers) + 1}"
         while name in taken:
             name += "x"
-        self.helpers.append((s.PVariable(name, (), "interm-fluent", expr.type), s.Cpf(name, (), self._nodes[expr])))
+        self.helpers.append(
+            (s.PVariable(name, (), "interm-fluent", expr.type), s.Cpf(name, (), self._nodes[expr]))
+        )
         return s.Reference(name)
 
     def _syntax(self, expr: Expr, args: list[s.Node]) -> s.Node:
@@ -100,7 +102,9 @@ class Lifter:
                 if isinstance(left, s.Chain) and any({left.ops[0], INFIX[op]} <= group for group in GROUPS):
                     return s.Chain((*left.ops, INFIX[op]), (*left.args, args[1]))
                 return s.Chain((INFIX[op],), tuple(args))
-        return s.Call("mod" if expr.op is Op.MOD and expr.type == "int" else RDDL_FUNCTIONS[expr.op], tuple(args))
+        return s.Call(
+            "mod" if expr.op is Op.MOD and expr.type == "int" else RDDL_FUNCTIONS[expr.op], tuple(args)
+        )
 
     def _constant(self, expr: Expr) -> s.Node:
         if expr.is_enum:
@@ -117,19 +121,28 @@ def fluent_syntax(key: Key) -> s.Reference:
 
 def joined(op: str, parts: Sequence[s.Node]) -> s.Node:
     if len(parts) > LONGEST_CHAIN:
-        return joined(op, [joined(op, parts[i : i + LONGEST_CHAIN]) for i in range(0, len(parts), LONGEST_CHAIN)])
+        return joined(
+            op, [joined(op, parts[i : i + LONGEST_CHAIN]) for i in range(0, len(parts), LONGEST_CHAIN)]
+        )
     return parts[0] if len(parts) == 1 else s.Chain((op,) * (len(parts) - 1), tuple(parts))
 
 
 def _signed_sum(signed: Sequence[tuple[bool, s.Node]]) -> s.Node:
     negative, first = signed[0]
-    if negative and isinstance(first, s.Chain) and first.ops == ("*",) and isinstance(first.args[0], s.Constant):
+    if (
+        negative
+        and isinstance(first, s.Chain)
+        and first.ops == ("*",)
+        and isinstance(first.args[0], s.Constant)
+    ):
         first = first._replace(args=(s.Constant(-first.args[0].value), first.args[1]))
     elif negative:
         first = s.Unary("-", first)
     if len(signed) == 1:
         return first
-    return s.Chain(tuple("-" if minus else "+" for minus, _ in signed[1:]), (first, *(n for _, n in signed[1:])))
+    return s.Chain(
+        tuple("-" if minus else "+" for minus, _ in signed[1:]), (first, *(n for _, n in signed[1:]))
+    )
 
 
 def _reads_next_state(root: s.Node) -> bool:

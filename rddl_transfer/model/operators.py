@@ -23,7 +23,9 @@ class Op(IntEnum):
 
 
 COMPARISONS = frozenset({Op.LESS, Op.AT_MOST, Op.EQUAL})
-PARTIAL = frozenset({Op.DIV, Op.FLOOR_DIV, Op.MOD, Op.POW, Op.SQRT, Op.EXP, Op.LN, Op.LNGAMMA, Op.ACOS, Op.ASIN})
+PARTIAL = frozenset(
+    {Op.DIV, Op.FLOOR_DIV, Op.MOD, Op.POW, Op.SQRT, Op.EXP, Op.LN, Op.LNGAMMA, Op.ACOS, Op.ASIN}
+)
 
 # RDDL's function name and NumPy's.
 FUNCTIONS = {

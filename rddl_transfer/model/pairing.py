@@ -114,7 +114,9 @@ def _suspects(source: Task, target: Task, changes: Sequence[Change]) -> set[str]
     """Names whose text or inputs differ. All others are equal without grounding, however large the task."""
     suspects = {change.name for change in changes}
     suspects |= {
-        name for name, p in target.pvariables.items() if name not in source.pvariables or source.pvariables[name][:4] != p[:4]
+        name
+        for name, p in target.pvariables.items()
+        if name not in source.pvariables or source.pvariables[name][:4] != p[:4]
     }
     for cpf in evaluation_order(target.domain.cpfs):
         twin = source.cpfs.get(cpf.name)
@@ -124,7 +126,9 @@ def _suspects(source: Task, target: Task, changes: Sequence[Change]) -> set[str]
     return suspects
 
 
-def _refusal(what: str, roots: Sequence[s.Node], task: Task, changes: Sequence[Change], at: Place | None) -> InputError:
+def _refusal(
+    what: str, roots: Sequence[s.Node], task: Task, changes: Sequence[Change], at: Place | None
+) -> InputError:
     read = {name for root in roots for name in names_read(root)}
     for cpf in reversed(evaluation_order(task.domain.cpfs)):
         if cpf.name in read:
@@ -133,4 +137,6 @@ def _refusal(what: str, roots: Sequence[s.Node], task: Task, changes: Sequence[C
     if not causes:
         return _different(f"{what} is written differently in the two domains", at)
     more = f" (and {len(causes) - LISTED_CHANGES} more)" if len(causes) > LISTED_CHANGES else ""
-    return _different(f"{what} changes, because {'; '.join(map(str, causes[:LISTED_CHANGES]))}{more}", causes[0].at)
+    return _different(
+        f"{what} changes, because {'; '.join(map(str, causes[:LISTED_CHANGES]))}{more}", causes[0].at
+    )

@@ -110,7 +110,9 @@ def _guarded(expr: Expr, whole: Container[Expr], expected: bool) -> Parts | None
     pieces = _parts(branch, whole, expected and not guard.random)
     if pieces is None:
         return None
-    return [(a.if_(guard, piece, FALSE if piece.type == "bool" else ZERO), factor) for piece, factor in pieces]
+    return [
+        (a.if_(guard, piece, FALSE if piece.type == "bool" else ZERO), factor) for piece, factor in pieces
+    ]
 
 
 def _chain_length(expr: Expr) -> int:

@@ -29,7 +29,10 @@ def scores_of_callable(policy: Any, simulator: Any) -> Callable[[np.ndarray], np
             return answer
         for name in answer.keys() - simulator.ACTION_DEFAULTS.keys():
             raise InputError(f"the policy sets '{name}', which is not an action fluent")
-        values = {name: simulator.ENUM_VALUES[name].index(v.lstrip("@")) if isinstance(v, str) else v for name, v in answer.items()}
+        values = {
+            name: simulator.ENUM_VALUES[name].index(v.lstrip("@")) if isinstance(v, str) else v
+            for name, v in answer.items()
+        }
         changed = frozenset((name, v) for name, v in values.items() if v != simulator.ACTION_DEFAULTS[name])
         return index_of.get(changed, -1)
 

@@ -21,9 +21,9 @@ Scores = Callable[[np.ndarray], np.ndarray]
 LEAF_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 ROUNDS_FOR_EACH_SIZE = 2
 DEEPEST = 30
-JUDGED_STEPS, GATHERED_STEPS, MOST_SAMPLES = 16_000, 3000, 40_000
+JUDGED_STEPS, GATHERED_STEPS, MOST_SAMPLES = 60_000, 4000, 40_000
 # A tree holds the teacher's return if it gives up at most this share of the teacher's lead over chance.
-TOLERANCE = 0.01
+TOLERANCE = 0.005
 
 
 class Extraction(NamedTuple):
@@ -40,7 +40,11 @@ class _Extractor:
         self._simulator, self._scores, self._generator = simulator, scores, np.random.default_rng(0)
         # A changed reward may lead anywhere, so the tree is also fitted and judged from states of random walks.
         self._elsewhere = survey["states"][simulator.legal_actions(survey["states"]).any(axis=1)]
-        self._columns, self._one_hot, self._values = survey["columns"].astype(int), survey["one_hot"] > 0, survey["centre"]
+        self._columns, self._one_hot, self._values = (
+            survey["columns"].astype(int),
+            survey["one_hot"] > 0,
+            survey["centre"],
+        )
         self._samples: dict[bytes, tuple[np.ndarray, int, float]] = {}
 
     def run(self) -> Extraction:
@@ -82,7 +86,9 @@ class _Extractor:
 
     def _starts(self, count: int, generator: np.random.Generator) -> np.ndarray:
         """Half are the start state."""
-        return np.concatenate([self._simulator.reset(count // 2), generator.choice(self._elsewhere, count // 2)])
+        return np.concatenate(
+            [self._simulator.reset(count // 2), generator.choice(self._elsewhere, count // 2)]
+        )
 
     def _judge(self, actor: Actor) -> np.ndarray:
         """The mean return from the start state and from elsewhere, on the same noise for every policy."""
@@ -114,7 +120,9 @@ class _Extractor:
             return int(np.bincount(actions, weights).argmax())
         read = states[:, self._columns]
         inputs = np.where(self._one_hot, read == self._values, read)
-        model = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=leaves, max_depth=DEEPEST, random_state=0)
+        model = DecisionTreeClassifier(
+            criterion="entropy", max_leaf_nodes=leaves, max_depth=DEEPEST, random_state=0
+        )
         fitted = model.fit(inputs, actions, weights).tree_
 
         def convert(node: int, rows: np.ndarray) -> Tree:
@@ -123,12 +131,21 @@ class _Extractor:
             feature = fitted.feature[node]
             values = inputs[rows, feature]
             is_low = values.astype(np.float32) <= fitted.threshold[node]
-            low, high = convert(fitted.children_left[node], rows[is_low]), convert(fitted.children_right[node], rows[~is_low])
+            low, high = (
+                convert(fitted.children_left[node], rows[is_low]),
+                convert(fitted.children_right[node], rows[~is_low]),
+            )
             if low == high:
                 return low
             if self._one_hot[feature]:
                 return Split(int(self._columns[feature]), float(self._values[feature]), True, high, low)
-            return Split(int(self._columns[feature]), _threshold(values[is_low].max(), values[~is_low].min()), False, low, high)
+            return Split(
+                int(self._columns[feature]),
+                _threshold(values[is_low].max(), values[~is_low].min()),
+                False,
+                low,
+                high,
+            )
 
         return convert(0, np.arange(len(states)))
 

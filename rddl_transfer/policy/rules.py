@@ -46,7 +46,10 @@ class Policy:
                 options.append((legal, dynamics.action(index)))
             if legal is TRUE:
                 break
-        taken = {f: a.cases([(legal, act[f]) for legal, act in options[:-1]], options[-1][1][f]) for f in self.choice}
+        taken = {
+            f: a.cases([(legal, act[f]) for legal, act in options[:-1]], options[-1][1][f])
+            for f in self.choice
+        }
         return taken, a.or_(legal for legal, _ in options[1:])
 
 
@@ -60,7 +63,9 @@ def read_rules(file: File, source: Task, dynamics: Dynamics) -> Policy:
     choice = {fluent: defined.get(fluent.payload, default) for fluent, default in defaults.items()}
     # An action fluent with no CPF keeps its default, also for the CPFs that read it.
     values = zip(choice, a.substitute(choice.values(), defaults))
-    return Policy(dynamics, {f: value if f.type == "bool" else a.number(value) for f, value in values}, file.source.text)
+    return Policy(
+        dynamics, {f: value if f.type == "bool" else a.number(value) for f, value in values}, file.source.text
+    )
 
 
 def _as_task(block: s.Policy, source: Task) -> Task:
@@ -81,10 +86,16 @@ def _as_task(block: s.Policy, source: Task) -> Task:
     domain = source.domain._replace(
         types=source.domain.types + block.types, pvariables=inherited + own, cpfs=block.cpfs
     )
-    filled = [s.TypeDef(t.name, tuple(map(s.Literal, source.objects[t.name]))) for t in domain.types if not t.members]
+    filled = [
+        s.TypeDef(t.name, tuple(map(s.Literal, source.objects[t.name])))
+        for t in domain.types
+        if not t.members
+    ]
     task = replace(source, domain=domain, objects=list_objects(domain, filled))
     check_declarations(task, domain.pvariables)
-    definable = {p.name: (p, READABLE) for p in domain.pvariables if p.kind in ("action-fluent", "derived-fluent")}
+    definable = {
+        p.name: (p, READABLE) for p in domain.pvariables if p.kind in ("action-fluent", "derived-fluent")
+    }
     Checker(task).check_cpfs(block.cpfs, definable)
     for declared in own:
         if declared.kind == "derived-fluent" and declared.name not in task.cpfs:

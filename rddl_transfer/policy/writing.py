@@ -43,7 +43,9 @@ class PolicyWriter:
             return self.member(self._task.objects[type_][int(value)])
         return s.Constant(typed_constant(value, type_).payload)
 
-    def text(self, name: str, choices: Mapping[Expr, s.Node], derived: Mapping[str, s.Node], comment: str) -> str:
+    def text(
+        self, name: str, choices: Mapping[Expr, s.Node], derived: Mapping[str, s.Node], comment: str
+    ) -> str:
         """`choices` holds the action fluents that may leave their defaults. `derived` fluents are ints."""
         pvariables = [s.PVariable(helper, (), "derived-fluent", "int") for helper in derived]
         cpfs = [s.Cpf(helper, (), body) for helper, body in derived.items()]
@@ -56,7 +58,9 @@ class PolicyWriter:
                 pvariables.append(s.PVariable(helper, (), "derived-fluent", type_))
                 cpfs.append(s.Cpf(helper, (), s.Aggregate("argmax", (("?o", type_),), is_later)))
                 earlier.append(s.Chain(("~=",), (s.Variable("?o"), s.Reference(helper))))
-        lines = comment.splitlines() + ["the-NAME is the object NAME, picked by its place in the instance."] * bool(self._needed)
+        lines = comment.splitlines() + [
+            "the-NAME is the object NAME, picked by its place in the instance."
+        ] * bool(self._needed)
         block = s.Policy(name, None, (), tuple(pvariables), tuple(cpfs))
         return "".join(f"// {line}\n" for line in lines) + print_blocks([block])
 
@@ -66,7 +70,10 @@ class PolicyWriter:
         fluents = [fluent for fluent in defaults if fluent.payload[0] == declared.name]
         body = self.value(defaults[fluents[0]].payload, declared.type)
         for fluent in reversed([fluent for fluent in fluents if fluent in choices]):
-            tests = [s.Chain(("==",), (s.Variable(p), self.member(m))) for p, m in zip(parameters, fluent.payload[1])]
+            tests = [
+                s.Chain(("==",), (s.Variable(p), self.member(m)))
+                for p, m in zip(parameters, fluent.payload[1])
+            ]
             body = s.If(joined("^", tests), choices[fluent], body) if tests else choices[fluent]
         return s.Cpf(declared.name, parameters, body)
 
@@ -81,7 +88,10 @@ def tree_text(tree: Tree, dynamics: Dynamics) -> str:
         fluent = states[node.column]
         if fluent.type == "bool":
             return s.If(writer.fluent(fluent), branch(node.otherwise), branch(node.then))
-        test = s.Chain(("==" if node.is_equality else "<=",), (writer.fluent(fluent), writer.value(node.value, fluent.type)))
+        test = s.Chain(
+            ("==" if node.is_equality else "<=",),
+            (writer.fluent(fluent), writer.value(node.value, fluent.type)),
+        )
         return s.If(test, branch(node.then), branch(node.otherwise))
 
     used = sorted(set(leaf_actions(tree)))
@@ -93,11 +103,17 @@ def tree_text(tree: Tree, dynamics: Dynamics) -> str:
             if (value := dynamics.joint_actions[index, column]) != default.payload:
                 tests.setdefault(value, []).append(s.Chain(("==",), (choice, s.Constant(index))))
                 shown = dynamics.members(fluent)[int(value)] if fluent.is_enum else f"{value:g}"
-                changed[index].append(written(*fluent.payload) + ("" if fluent.type == "bool" and value else f" = {shown}"))
+                changed[index].append(
+                    written(*fluent.payload) + ("" if fluent.type == "bool" and value else f" = {shown}")
+                )
         body = writer.value(default.payload, fluent.type)
         for value, when in tests.items():
             is_switch = fluent.type == "bool" and value
-            body = joined("|", when) if is_switch else s.If(joined("|", when), writer.value(value, fluent.type), body)
+            body = (
+                joined("|", when)
+                if is_switch
+                else s.If(joined("|", when), writer.value(value, fluent.type), body)
+            )
             choices[fluent] = body
     legend = [f"  {index}: {', '.join(parts) or 'no-op'}" for index, parts in changed.items()]
     comment = "\n".join([f"A decision tree. Its leaf, {choice.name}, is an index into ACTIONS:", *legend])

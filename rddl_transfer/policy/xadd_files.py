@@ -30,7 +30,9 @@ def xadd_policy_text(path: Path, dynamics: Dynamics) -> str:
         raise InputError(f"not valid JSON: {error.msg}", Place(source, error.lineno, error.colno)) from None
     at = Place(source, 1, 1)
     names = listing.get("action-fluents") if isinstance(listing, dict) else None
-    if not isinstance(names, list) or not all(isinstance(n, str) and isinstance(listing.get(n), str) for n in names):
+    if not isinstance(names, list) or not all(
+        isinstance(n, str) and isinstance(listing.get(n), str) for n in names
+    ):
         raise InputError('expected {"action-fluents": [names], name: "path.xadd", ...}', at)
     actions = {_plain(name_of(fluent)): fluent for fluent in dynamics.action_fluents}
     writer, choices = PolicyWriter(dynamics), {}
@@ -65,7 +67,9 @@ class _Reader:
     def _node(self, depth: int) -> s.Node:
         """`[leaf] )` or `[decision] ( true ) ( false ) )`."""
         if depth > limits.NESTING // 2:
-            raise LimitError(f"the diagram is deeper than the limit of {limits.NESTING // 2} levels", self._place())
+            raise LimitError(
+                f"the diagram is deeper than the limit of {limits.NESTING // 2} levels", self._place()
+            )
         try:
             content = ast.parse(self._expect("[")[1:-1].strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -108,7 +112,10 @@ class _Reader:
         self._offset, token = (match.start(), match[0]) if match else (len(self._source.text), "")
         if not (token[:1] in starts if token else not starts):
             wanted = " or ".join(f"'{start}'" for start in starts) or "the end of the file"
-            raise InputError(f"expected {wanted}, found {repr(token[:20]) if token else 'the end of the file'}", self._place())
+            raise InputError(
+                f"expected {wanted}, found {repr(token[:20]) if token else 'the end of the file'}",
+                self._place(),
+            )
         return token
 
     def _place(self) -> Place:

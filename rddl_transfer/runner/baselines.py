@@ -41,12 +41,19 @@ class PolicyReuse(Method):
             lead = TEMPERATURE_STEP * uses.sum(axis=1) * (gain[:, SOURCE] - gain[:, LEARNER])
             choice[starting] = (uniforms < (1 + np.tanh(lead / 2)) / 2)[starting]
         follows = (choice == SOURCE) & (uniforms < REUSE_DECAY**clock)
-        return np.where(follows, self.problem.bound.source_action(seen.states), actions) if follows.any() else actions
+        return (
+            np.where(follows, self.problem.bound.source_action(seen.states), actions)
+            if follows.any()
+            else actions
+        )
 
     def remember(self, step: Step) -> dict[str, np.ndarray]:
         # Rewards are not shifted to start at 0: that would favour long episodes, and otherwise cancels.
-        unit = step.rewards / self.problem.survey["reward_range"]
-        self._memory["reuse_return"] += self.problem.simulator.DISCOUNT**step.clock * unit
+        problem = self.problem
+        rewards = step.rewards * problem.scale + (1 - step.discounts) * problem.offset
+        self._memory["reuse_return"] += (
+            problem.simulator.DISCOUNT**step.clock * rewards / problem.survey["reward_range"]
+        )
         return {}
 
     def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:
@@ -66,7 +73,9 @@ class PolicyReuse(Method):
 class WarmStart(Method):
     """Starts from the source network, or where none of this shape exists, from a network fitted to Q_s."""
 
-    def initialise(self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]) -> None:
+    def initialise(
+        self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]
+    ) -> None:
         layers = _source_layers(self.problem, sizes)
         if layers is None:
             _fit(self.problem, network, sizes, generators)
@@ -87,17 +96,26 @@ def _source_layers(problem: Problem, sizes: Sequence[int]) -> Layers | None:
     return [(weight * (source["gain"] / features["gain"])[:, None], bias + shift @ weight), *rest]
 
 
-def _fit(problem: Problem, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]) -> None:
+def _fit(
+    problem: Problem, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]
+) -> None:
     states = problem.survey["states"]
-    states = states[: max(8, FIT_SAMPLED_PAIRS // problem.actions)] if problem.bound.SOURCE_IS_SAMPLED else states
+    states = (
+        states[: max(8, FIT_SAMPLED_PAIRS // problem.actions)] if problem.bound.SOURCE_IS_SAMPLED else states
+    )
     values = problem.scaled(problem.bound.source_q(states))
     known = np.abs(values) < 1e20
     features, targets, weights = (
         torch.tensor(array, dtype=torch.float32, device=network.flat.device)
         for array in (problem.features(states), np.where(known, values, 0.0), known)
     )
-    gradient, optimiser = Stack(len(generators), sizes, str(network.flat.device)), Adam(network.flat, FIT_RATE)
-    picks = np.stack([generator.integers(len(states), size=(FIT_STEPS, FIT_BATCH)) for generator in generators], axis=1)
+    gradient, optimiser = (
+        Stack(len(generators), sizes, str(network.flat.device)),
+        Adam(network.flat, FIT_RATE),
+    )
+    picks = np.stack(
+        [generator.integers(len(states), size=(FIT_STEPS, FIT_BATCH)) for generator in generators], axis=1
+    )
     for step, rows in enumerate(torch.from_numpy(picks), 1):
         layers = network.forward(features[rows])
         network.backward(layers, (layers[-1] - targets[rows]) * weights[rows], gradient)

@@ -21,7 +21,9 @@ class Moment(NamedTuple):
     alive: np.ndarray
 
 
-def play(simulator: Any, starts: np.ndarray, actor: Actor, noise: Callable[[], np.ndarray], steps: int) -> Iterator[Moment]:
+def play(
+    simulator: Any, starts: np.ndarray, actor: Actor, noise: Callable[[], np.ndarray], steps: int
+) -> Iterator[Moment]:
     states, legal = starts, simulator.legal_actions(starts)
     alive = legal.any(axis=1)
     for _ in range(steps):
@@ -36,7 +38,10 @@ def play(simulator: Any, starts: np.ndarray, actor: Actor, noise: Callable[[], n
         if alive.all():
             states, legal = following, following_legal
         else:
-            states, legal = np.where(alive[:, None], following, states), np.where(alive[:, None], following_legal, legal)
+            states, legal = (
+                np.where(alive[:, None], following, states),
+                np.where(alive[:, None], following_legal, legal),
+            )
 
 
 def returns(simulator: Any, starts: np.ndarray, actor: Actor, noise: Callable[[], np.ndarray]) -> np.ndarray:

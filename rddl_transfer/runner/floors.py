@@ -44,7 +44,9 @@ class SampledFloors:
                 rows, wanted = wanted[:count], wanted[count:]
                 actions = self._replay.fields["action"][seed, rows, 0].astype(int)
                 values, costs = self._problem.bound.lower_bound_with_cost(self._states[seed, rows], actions)
-                known.update(zip(keys[rows].tolist(), np.maximum(self._problem.scaled(values), UNKNOWN / 4).tolist()))
+                known.update(
+                    zip(keys[rows].tolist(), np.maximum(self._problem.scaled(values), UNKNOWN / 4).tolist())
+                )
                 self._spent[seed] += costs.sum()
             floors[open_rows] = [known.get(key, UNKNOWN) for key in keys[open_rows].tolist()]
         self._seconds += time.perf_counter() - started
@@ -68,8 +70,13 @@ class SampledFloors:
 
     def recall(self, arrays: Arrays) -> None:
         self._steps = int(arrays["steps"])
-        self._states[:, : self._steps], self._keys[:, : self._steps] = arrays["floor_states"], arrays["floor_row_keys"]
-        for seed, key, value in zip(*(arrays[f"floor_{name}"].tolist() for name in ("owners", "keys", "values"))):
+        self._states[:, : self._steps], self._keys[:, : self._steps] = (
+            arrays["floor_states"],
+            arrays["floor_row_keys"],
+        )
+        for seed, key, value in zip(
+            *(arrays[f"floor_{name}"].tolist() for name in ("owners", "keys", "values"))
+        ):
             self._known[seed][key] = value
         self._spent, self._seconds = arrays["rollout_steps"].copy(), float(arrays["rollout_seconds"])
 

@@ -35,14 +35,22 @@ def one_thread() -> Iterator[None]:
 
 
 class Learner:
-    def __init__(self, method: Method, settings: Settings, seeds: Sequence[int], episodes: int, device: str = "cpu"):
-        self.method, self.settings, self.seeds, self.episodes, self.device = method, settings, seeds, episodes, device
+    def __init__(
+        self, method: Method, settings: Settings, seeds: Sequence[int], episodes: int, device: str = "cpu"
+    ):
+        self.method, self.settings, self.seeds, self.episodes, self.device = (
+            method,
+            settings,
+            seeds,
+            episodes,
+            device,
+        )
         problem, count = method.problem, len(seeds)
         self.problem, self.simulator = problem, problem.simulator
         sizes = [problem.features.size, *[settings.width] * settings.layers, method.outputs]
         self.online, self.target, self.gradient, self.final = (Stack(count, sizes, device) for _ in range(4))
         self.optimiser = Adam(self.online.flat, settings.learning_rate)
-        self._sizes = sizes
+        self.sizes = sizes
         widths = {"features": sizes[0], "next_features": sizes[0], "next_mask": problem.actions}
         widths |= {"action": 1, "reward": 1, "discount": 1}
         affordable = REPLAY_BYTES_A_SEED // (8 * (sizes[0] + problem.actions))
@@ -73,8 +81,8 @@ class Learner:
     def _begin(self) -> None:
         generators = [np.random.default_rng([seed, WEIGHTS]) for seed in self.seeds]
         for index, generator in enumerate(generators):
-            self.online.write(index, random_layers(generator, self._sizes))
-        self.method.initialise(self.online, self._sizes, generators)
+            self.online.write(index, random_layers(generator, self.sizes))
+        self.method.initialise(self.online, self.sizes, generators)
         self.target.flat.copy_(self.online.flat)
         self._evaluate(np.ones(len(self.seeds), bool))
 
@@ -83,7 +91,9 @@ class Learner:
         explore, pick, own, noise, batch_rows = self._uniforms()
 
         progress = np.minimum(self.episode / settings.epsilon_episodes, 1.0)
-        explores = explore < settings.epsilon_start + progress * (settings.epsilon_end - settings.epsilon_start)
+        explores = explore < settings.epsilon_start + progress * (
+            settings.epsilon_end - settings.epsilon_start
+        )
         actions = self._greedy(seen)
         if explores.any():
             actions = np.where(explores, random_legal(seen.legal, pick), actions)
@@ -96,12 +106,13 @@ class Learner:
         ended = ended | ~next_seen.legal.any(axis=1)
         # A time-out is no end: learning bootstraps through it.
         discounts = self.simulator.DISCOUNT * ~ended
+        rewards = self.problem.scaled(rewards + discounts * self.problem.offset)
         transition = {
             "features": seen.features,
             "next_features": next_seen.features,
             "next_mask": ILLEGAL * ~next_seen.legal,
             "action": actions,
-            "reward": self.problem.scaled(rewards + discounts * self.problem.offset),
+            "reward": rewards,
             "discount": discounts,
         }
         step = Step(self.steps, self.clock, seen, actions, rewards, discounts, next_seen)
@@ -119,7 +130,9 @@ class Learner:
     def _update(self, uniforms: np.ndarray) -> None:
         batch = self.replay.sample(self.steps, uniforms)
         values = self.online.forward(batch["features"])
-        upstream = self.method.loss_gradient(batch, values[-1], self.target.forward(batch["next_features"])[-1])
+        upstream = self.method.loss_gradient(
+            batch, values[-1], self.target.forward(batch["next_features"])[-1]
+        )
         self.online.backward(values, upstream, self.gradient)
         self.optimiser.step(self.gradient.flat, self.steps)
         self.target.flat.lerp_(self.online.flat, self.settings.tau)
@@ -153,8 +166,12 @@ class Learner:
         totals = returns(
             self.simulator,
             self.simulator.reset(len(indices) * count),
-            lambda states, legal: self._greedy(self.method.see(states, legal), None if due.all() else indices),
-            lambda: np.concatenate([generator.random((count, self.simulator.NOISE)) for generator in generators]),
+            lambda states, legal: self._greedy(
+                self.method.see(states, legal), None if due.all() else indices
+            ),
+            lambda: np.concatenate(
+                [generator.random((count, self.simulator.NOISE)) for generator in generators]
+            ),
         )
         for index, mean in zip(indices.tolist(), totals.reshape(-1, count).mean(axis=1).tolist()):
             self.curve.append((self.seeds[index], int(self.episode[index]), self.steps, mean))
@@ -168,7 +185,13 @@ class Learner:
             draws = [np.random.default_rng([seed, TRAINING, block]).random(shape) for seed in self.seeds]
             self._block = (block, np.stack(draws, axis=1))
         uniforms = self._block[1][row]
-        return uniforms[:, 0], uniforms[:, 1], uniforms[:, 2], uniforms[:, 3 : 3 + noise], uniforms[:, 3 + noise :]
+        return (
+            uniforms[:, 0],
+            uniforms[:, 1],
+            uniforms[:, 2],
+            uniforms[:, 3 : 3 + noise],
+            uniforms[:, 3 + noise :],
+        )
 
     def network(self, index: int) -> Arrays:
         """One seed's weights at its last evaluation."""
@@ -188,8 +211,13 @@ class Learner:
         for name, tensor in self._tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name].copy()))
         self.steps = int(arrays["steps"])
-        self.states, self.episode, self.clock = (arrays[name].copy() for name in ("states", "episode", "clock"))
+        self.states, self.episode, self.clock = (
+            arrays[name].copy() for name in ("states", "episode", "clock")
+        )
         self.replay.rows[:, : self.steps] = arrays["replay"]
-        self.curve = [(int(seed), int(episode), int(steps), mean) for seed, episode, steps, mean in arrays["curve"].tolist()]
+        self.curve = [
+            (int(seed), int(episode), int(steps), mean)
+            for seed, episode, steps, mean in arrays["curve"].tolist()
+        ]
         self.method.recall(arrays)
         self._seen = self.method.see(self.states)

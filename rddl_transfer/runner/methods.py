@@ -33,6 +33,7 @@ class Step(NamedTuple):
     clock: np.ndarray
     before: Seen
     actions: np.ndarray
+    # In scaled units, like all values here.
     rewards: np.ndarray
     discounts: np.ndarray
     after: Seen
@@ -50,7 +51,9 @@ class Method:
     def attach(self, replay: Replay, settings: Settings) -> None:
         """Called once, before training or resuming."""
 
-    def initialise(self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]) -> None:
+    def initialise(
+        self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]
+    ) -> None:
         """May replace the random starting weights."""
 
     def see(self, states: np.ndarray, legal: np.ndarray | None = None) -> Seen:
@@ -107,7 +110,9 @@ class MdDqn(Method):
     def remember(self, step: Step) -> dict[str, np.ndarray]:
         if self._sampled:
             return {"floor": self._sampled.note(step.index, step.before.states, step.actions)}
-        return {"floor": self.problem.scaled(self.problem.bound.lower_bound(step.before.states, step.actions))}
+        return {
+            "floor": self.problem.scaled(self.problem.bound.lower_bound(step.before.states, step.actions))
+        }
 
     def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:
         if self._sampled:

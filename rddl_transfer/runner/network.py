@@ -25,14 +25,18 @@ class Stack:
         self.flat = torch.zeros(count * sum(padded), device=device)
         parts = [
             part[:, : math.prod(shape)].view(count, *shape)
-            for part, shape in zip((p.view(count, -1) for p in self.flat.split([count * n for n in padded])), self._shapes)
+            for part, shape in zip(
+                (p.view(count, -1) for p in self.flat.split([count * n for n in padded])), self._shapes
+            )
         ]
         self.layers = list(zip(parts[::2], parts[1::2]))
         self._transposed = [weight.transpose(1, 2) for weight, _ in self.layers]
 
     def forward(self, features: torch.Tensor, seeds: np.ndarray | None = None) -> list[torch.Tensor]:
         """The input, then each layer's output, all shaped (seeds, rows, units)."""
-        layers = self.layers if seeds is None else [(weight[seeds], bias[seeds]) for weight, bias in self.layers]
+        layers = (
+            self.layers if seeds is None else [(weight[seeds], bias[seeds]) for weight, bias in self.layers]
+        )
         values = [features]
         for weight, bias in layers[:-1]:
             values.append(torch.baddbmm(bias, values[-1], weight).relu_())
@@ -49,7 +53,10 @@ class Stack:
                 upstream = torch.bmm(upstream, self._transposed[index]).mul_(values[index].sign_())
 
     def read(self, seed: int) -> Layers:
-        return [(weight[seed].cpu().numpy().copy(), bias[seed, 0].cpu().numpy().copy()) for weight, bias in self.layers]
+        return [
+            (weight[seed].cpu().numpy().copy(), bias[seed, 0].cpu().numpy().copy())
+            for weight, bias in self.layers
+        ]
 
     def write(self, seed: int, layers: Layers) -> None:
         for tensors, arrays in zip(self.layers, layers):

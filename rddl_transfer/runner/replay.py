@@ -13,7 +13,9 @@ class Replay:
         self.capacity, self._widths, self._device = capacity, widths, device
         self.rows = np.zeros((seeds, capacity, sum(widths.values())), np.float32)
         ends = np.cumsum(list(widths.values())).tolist()
-        self.fields = {name: self.rows[:, :, end - width : end] for (name, width), end in zip(widths.items(), ends)}
+        self.fields = {
+            name: self.rows[:, :, end - width : end] for (name, width), end in zip(widths.items(), ends)
+        }
         self._flat = torch.from_numpy(self.rows).view(seeds * capacity, -1)
         self._first_rows = np.arange(seeds)[:, None] * capacity
         self._batch = torch.empty(0)

@@ -25,7 +25,7 @@ class Settings:
     layers: int = _option(2, 1, 16, "Hidden layers.")
     batch_size: int = _option(64, 1, 8192, "Transitions in each update; there is one update a step.")
     learning_rate: float = _option(0.001, 0, 1, "Adam's step size.")
-    tau: float = _option(0.01, 0, 1, "How fast the target network follows.")
+    tau: float = _option(0.03, 0, 1, "How fast the target network follows.")
     epsilon_start: float = _option(1.0, 0, 1, "The first share of random actions.")
     epsilon_end: float = _option(0.1, 0, 1, "The last share of random actions.")
     epsilon_episodes: int = _option(60, 1, 10**9, "Episodes over which that share falls.")
@@ -46,7 +46,11 @@ class Settings:
 
 
 def check_number(name: str, value: Any, low: float, high: float, *, whole: bool) -> None:
-    if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or not low <= value <= high:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int if whole else int | float)
+        or not low <= value <= high
+    ):
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{name.replace('_', '-')} must be {kind} from {low:,} to {high:,}, found {value!r}")
 

@@ -9,15 +9,17 @@ import numpy as np
 from rddl_transfer.runner.episodes import greedy, noise_from, returns
 from rddl_transfer.runner.learner import Learner, one_thread
 from rddl_transfer.runner.methods import Method
+from rddl_transfer.runner.network import Stack
 from rddl_transfer.runner.problem import Problem
 from rddl_transfer.runner.settings import Settings
-from rddl_transfer.runner.stored_network import outputs, rescaled
+from rddl_transfer.runner.stored_network import outputs, rescaled, stored
 from rddl_transfer.store.folders import Arrays
 
 SEEDS = 4
 DEFAULT_STEPS, LEAST_EPISODES = 20_000, 100
-CANDIDATE_TIMES = 8
-JUDGED_STEPS = 10_000
+# Candidates are the mean weights over each of so many parts of training, which cancels much of Adam's noise.
+CANDIDATE_TIMES, STEPS_BETWEEN_SAMPLES = 5, 10
+JUDGED_STEPS = 40_000
 
 
 def default_episodes(horizon: int) -> int:
@@ -35,9 +37,14 @@ def train_source(simulator: Any, survey: Arrays, episodes: int) -> Arrays:
     candidates = []
     with one_thread():
         for stage in range(1, CANDIDATE_TIMES + 1):
-            while not learner.is_finished and learner.episode.min() < episodes * stage / CANDIDATE_TIMES:
-                learner.advance(simulator.HORIZON)
-            candidates += [learner.network(index) for index in range(SEEDS)]
+            average, count = Stack(SEEDS, learner.sizes, "cpu"), 0
+            while not count or (
+                not learner.is_finished and learner.episode.min() < episodes * stage / CANDIDATE_TIMES
+            ):
+                learner.advance(STEPS_BETWEEN_SAMPLES)
+                count += 1
+                average.flat.lerp_(learner.online.flat, 1 / count)
+            candidates += [stored(survey, average.read(index)) for index in range(SEEDS)]
     best = max(candidates, key=lambda network: _merit(network, simulator, starts))
     return rescaled(best, problem.scale, problem.offset)
 

@@ -12,8 +12,6 @@ from rddl_transfer.store.folders import Arrays
 
 EPISODES, LONGEST_WALK, STATES_KEPT = 256, 100, 2048
 FEATURE_LIMIT = 20.0
-# A number's standard deviation after scaling.
-FEATURE_SPREAD = 2.0
 
 
 def walks(simulator: Any) -> Iterator[Moment]:
@@ -37,7 +35,7 @@ def survey(simulator: Any) -> Arrays:
         "states": states,
         "reward_range": np.array(reward_range),
         "value_offset": np.array(rewards.mean() * steps),
-        "value_scale": np.array(max(rewards.std(), reward_range / 4) * np.sqrt(steps)),
+        "value_scale": np.array(max(rewards.std(), reward_range / 4) * np.sqrt(steps) / 2),
     }
 
 
@@ -50,6 +48,12 @@ def _features(simulator: Any, states: np.ndarray) -> Arrays:
             rows.append((column, 0.5, 2.0, 0))
         else:
             values = states[:, column]
-            rows.append((column, values.mean(), FEATURE_SPREAD / (values.std() if np.ptp(values) else 2.0), 0))
+            rows.append((column, values.mean(), 1 / values.std() if np.ptp(values) else 1.0, 0))
     columns, centre, gain, one_hot = np.array(rows, float).T
-    return {"columns": columns, "centre": centre, "gain": gain, "one_hot": one_hot, "limit": np.array(FEATURE_LIMIT)}
+    return {
+        "columns": columns,
+        "centre": centre,
+        "gain": gain,
+        "one_hot": one_hot,
+        "limit": np.array(FEATURE_LIMIT),
+    }

@@ -17,7 +17,9 @@ WORTH_SCIPY = 400_000
 class Bellman:
     """Functions are given on the whole grid, and results on `cells`."""
 
-    def __init__(self, backup: Backup, regression: Regression, spans: Spans, possible: np.ndarray, discount: float):
+    def __init__(
+        self, backup: Backup, regression: Regression, spans: Spans, possible: np.ndarray, discount: float
+    ):
         self.cells, self.leaks, self.reward, self.reward_slopes = (
             backup.cells, backup.leaks, backup.reward, backup.reward_slopes,
         )  # fmt: skip
@@ -54,7 +56,15 @@ class Bellman:
 def join(parts: Iterable[Backup], sloped: Sequence[Expr]) -> Backup:
     """Backups of disjoint sets of cells as one."""
     none, no_index = np.zeros(0), np.zeros(0, np.int64)
-    backups = [Backup(no_index, none, dict.fromkeys(sloped, none), Branches(no_index, none, no_index, dict.fromkeys(sloped, no_index)), False)]
+    backups = [
+        Backup(
+            no_index,
+            none,
+            dict.fromkeys(sloped, none),
+            Branches(no_index, none, no_index, dict.fromkeys(sloped, no_index)),
+            False,
+        )
+    ]
     rows = transitions = 0
     for backup in parts:
         backup.branches.rows[:] += rows

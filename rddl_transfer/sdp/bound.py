@@ -58,7 +58,11 @@ class Bound:
 
     @property
     def slack(self) -> float:
-        return sum((table.slack for table in self.target_tables), 0.0) if self.guarantee == "proven" else math.inf
+        return (
+            sum((table.slack for table in self.target_tables), 0.0)
+            if self.guarantee == "proven"
+            else math.inf
+        )
 
     @property
     def is_tight(self) -> bool:
@@ -85,11 +89,17 @@ def evaluate_reward(terms: Terms, policy: Policy, discount: float, horizon: int 
     return Value(groups, merge(tables))
 
 
-def assemble_bound(source: Value, diff: Value, discount: float, network: dict[str, np.ndarray] | None) -> Bound:
+def assemble_bound(
+    source: Value, diff: Value, discount: float, network: dict[str, np.ndarray] | None
+) -> Bound:
     source_tables = _rounded(source.tables)
     unchanged = {id(old): new for old, new in zip(source.tables, source_tables)}
-    target_tables = [unchanged.get(id(table)) or rounded_down(table) for table in merge(source.tables + diff.tables)]
-    return Bound(discount, source_tables, target_tables, source.sampled, add(source.sampled, diff.sampled), network)
+    target_tables = [
+        unchanged.get(id(table)) or rounded_down(table) for table in merge(source.tables + diff.tables)
+    ]
+    return Bound(
+        discount, source_tables, target_tables, source.sampled, add(source.sampled, diff.sampled), network
+    )
 
 
 def _rounded(tables: Sequence[Table]) -> list[Table]:

@@ -40,7 +40,9 @@ class Evaluation:
 def evaluate(scope: Scope, discount: float, horizon: int | None, budget: Budget) -> Evaluation:
     """With `horizon`, Q has that many backups and then a tail. Raises NotSymbolic past the size budget."""
     depth = min(horizon or math.inf, steps_until(discount, UNRESOLVED_WEIGHT))
-    budget.check("table values", check_size([axis.size for axis in scope.finite_axes]) * len(scope.actions[0]))
+    budget.check(
+        "table values", check_size([axis.size for axis in scope.finite_axes]) * len(scope.actions[0])
+    )
     for rounds in (False, True):
         partition = Partition(scope, rounds)
         grid = partition.regress(int(depth))
@@ -102,7 +104,9 @@ class _Evaluator:
     def _policy_backups(self) -> Iterator[Backup]:
         decisions, actions = self.partition.decisions, self.scope.actions[0]
         live = cells_where(self.grid, self.valid, self.scope.continues, decisions)
-        chosen = np.concatenate([live[:0], *(self._chosen(Cases(self.grid, b, decisions)) for b in blocks(live))])
+        chosen = np.concatenate(
+            [live[:0], *(self._chosen(Cases(self.grid, b, decisions)) for b in blocks(live))]
+        )
         for index in range(len(actions)):
             yield from self.regression.backups(self.scope.steps[index], live[chosen == index])
 
@@ -127,8 +131,12 @@ class _Evaluator:
             bellman, cells = self._bellman(backup), backup.cells
             regressed, constant = bellman.regress_slopes(value.slopes)
             below, above = bellman.envelope.charges(value.slopes)
-            lower[cells] = constant + bellman.discounted(bellman.envelope.extend(value.lower, below, np.minimum))
-            upper[cells] = constant + bellman.discounted(bellman.envelope.extend(value.upper, above, np.maximum))
+            lower[cells] = constant + bellman.discounted(
+                bellman.envelope.extend(value.lower, below, np.minimum)
+            )
+            upper[cells] = constant + bellman.discounted(
+                bellman.envelope.extend(value.upper, above, np.maximum)
+            )
             for fluent, slope in regressed.items():
                 slopes[fluent][cells] = slope
                 self._check_growth(fluent, cells, slope)
@@ -149,7 +157,9 @@ class _Evaluator:
         low, high = self.grid.box(fluent, cells)
         for end, reached in zip((low, high), dynamics.range_of(dynamics.next_state[fluent])):
             if math.isinf(reached) and slope[np.isinf(end)].any():
-                raise NotSymbolic(f"its reward grows with {fluent.payload[0]}, which the invariants do not bound")
+                raise NotSymbolic(
+                    f"its reward grows with {fluent.payload[0]}, which the invariants do not bound"
+                )
 
     def _allowance(self, value: ValueBounds, slopes: Slopes) -> float:
         """What rounding can do to the value other than by crossing a cut."""
@@ -157,7 +167,8 @@ class _Evaluator:
         per_step = (
             self.regression.reward_error
             + steepest * (self.rounding.step_error + 2 * self.rounding.drift)
-            + BACKUP_ERROR * (np.abs(value.lower).max() + self.largest_reward + steepest * self.rounding.magnitude)
+            + BACKUP_ERROR
+            * (np.abs(value.lower).max() + self.largest_reward + steepest * self.rounding.magnitude)
         )
         return float(per_step / (1 - self.discount) + 2 * NEGLECTED * self.largest_reward)
 

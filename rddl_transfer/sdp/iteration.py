@@ -28,20 +28,26 @@ class ValueBounds(NamedTuple):
     backups: int
 
 
-def iterate(bellman: Bellman, grid: Grid, discount: float, backups: int | None, budget: Budget) -> ValueBounds:
+def iterate(
+    bellman: Bellman, grid: Grid, discount: float, backups: int | None, budget: Budget
+) -> ValueBounds:
     """`backups` of them, or as many as it takes to converge."""
     cells, envelope = bellman.cells, bellman.envelope
     slopes = _solve_slopes(bellman, grid, discount, budget)
     regressed, constant = bellman.regress_slopes(slopes)
     # Any slopes are sound, because what they miss is charged to the intercept at its worst.
-    missed = extremes(grid, cells, {fluent: regressed[fluent] - slope[cells] for fluent, slope in slopes.items()})
+    missed = extremes(
+        grid, cells, {fluent: regressed[fluent] - slope[cells] for fluent, slope in slopes.items()}
+    )
     charges = envelope.charges(slopes)
     if not all(np.isfinite(part).all() for part in (*missed, *charges)):
         raise NotSymbolic("its reward grows with a fluent that the invariants do not bound")
     start = np.zeros(grid.size)
     for fluent, slope in slopes.items():
         ends = np.array(grid.box(fluent, cells))
-        start[cells] -= slope[cells] * np.where(np.isfinite(ends), ends, np.nan_to_num(ends[::-1], posinf=0, neginf=0)).mean(0)
+        start[cells] -= slope[cells] * np.where(
+            np.isfinite(ends), ends, np.nan_to_num(ends[::-1], posinf=0, neginf=0)
+        ).mean(0)
     is_live = np.zeros(grid.size, bool)
     is_live[cells] = True
     plain = envelope.columns[envelope.columns < grid.size]
@@ -58,7 +64,11 @@ def iterate(bellman: Bellman, grid: Grid, discount: float, backups: int | None, 
             if done == backups or done % CHECK_EVERY == 0:
                 tail = _macqueen(following - values[cells], can_end, discount)
                 largest = np.abs(following - start[cells]).max(initial=0)
-                if done == backups or tail[1] - tail[0] <= TOLERANCE * largest or discount**done < TOLERANCE**2:
+                if (
+                    done == backups
+                    or tail[1] - tail[0] <= TOLERANCE * largest
+                    or discount**done < TOLERANCE**2
+                ):
                     return values, tail, done
             values[cells] = following
             done += 1
@@ -86,7 +96,10 @@ def _solve_slopes(bellman: Bellman, grid: Grid, discount: float, budget: Budget)
     # On a cut a fluent has one value, so it needs no slope there.
     varies = {fluent: np.less(*grid.box(fluent, cells)) for fluent in slopes}
     for _ in range(2 * followed_steps(discount) if slopes else 0):
-        budget.spend("multiplications", 8 * (len(slopes) + 1) ** 2 * len(bellman.envelope.columns) + OVERHEAD_OF_A_BACKUP)
+        budget.spend(
+            "multiplications",
+            8 * (len(slopes) + 1) ** 2 * len(bellman.envelope.columns) + OVERHEAD_OF_A_BACKUP,
+        )
         change = largest = 0.0
         for fluent, slope in bellman.regress_slopes(slopes)[0].items():
             slope = slope * varies[fluent]

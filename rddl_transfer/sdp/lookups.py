@@ -24,7 +24,9 @@ class TableLayout:
         for axis in grid.axes:
             if isinstance(axis, FiniteAxis):
                 cells = np.arange(axis.size)
-                lookups.append(Lookup(((self._columns[axis.fluent], 1),), axis.low + cells[1:] - 0.5, cells, True))
+                lookups.append(
+                    Lookup(((self._columns[axis.fluent], 1),), axis.low + cells[1:] - 0.5, cells, True)
+                )
                 own_codes = cells * grid.stride(axis)
             else:
                 _, first = np.unique(3 * axis.position + axis.side, return_index=True)
@@ -36,7 +38,9 @@ class TableLayout:
         is_valid[valid] = True
         self._envelope = Envelope(spans, codes, is_valid)
 
-    def arrange(self, lower: np.ndarray, upper: np.ndarray, slopes: Slopes) -> tuple[np.ndarray, np.ndarray, Slopes]:
+    def arrange(
+        self, lower: np.ndarray, upper: np.ndarray, slopes: Slopes
+    ) -> tuple[np.ndarray, np.ndarray, Slopes]:
         envelope = self._envelope
         below, above = envelope.charges(slopes)
         return (
@@ -60,4 +64,6 @@ class TableLayout:
         edges = np.stack([near_below, low, above, past_near], axis=1)[is_cut].ravel()
         fringe = np.full(is_cut.sum(), FRINGE)
         bins = np.append(0, np.stack([fringe, cells[is_cut], fringe, cells[is_cut] + 1], axis=1))
-        return Lookup(form, edges, bins, needs_lattice=None if is_bare(axis.form) else np.arange(len(bins)) % 4 == 2)
+        return Lookup(
+            form, edges, bins, needs_lattice=None if is_bare(axis.form) else np.arange(len(bins)) % 4 == 2
+        )

@@ -108,7 +108,9 @@ class Partition:
         ends = []
         for fluent, weight in form:
             bounds = self.scope.dynamics.ranges[fluent]
-            ends.append(sorted(weight * (rational(end) if math.isfinite(end) else end) for end in map(float, bounds)))
+            ends.append(
+                sorted(weight * (rational(end) if math.isfinite(end) else end) for end in map(float, bounds))
+            )
         return sum(low for low, _ in ends), sum(high for _, high in ends)
 
     def _add(self, form: Form, points: Sequence[Fraction]) -> set[Fraction]:
@@ -152,7 +154,9 @@ class Partition:
                 for linear in map(self.linear, value.leaves if isinstance(value, Pieces) else ()):
                     self._rewarded.update(linear.weights if root in rewards else ())
 
-    def _each_block(self, grid: Grid, cells: np.ndarray, root: Expr) -> Iterator[tuple[Cases, dict, np.ndarray]]:
+    def _each_block(
+        self, grid: Grid, cells: np.ndarray, root: Expr
+    ) -> Iterator[tuple[Cases, dict, np.ndarray]]:
         outcomes = Outcomes([root])
         for block in blocks(cells, outcomes.count):
             cases = Cases(grid, block, self.decisions)
@@ -183,7 +187,9 @@ class Partition:
         coordinate = cases.coordinate(axis)[applies]
         return axis.low[coordinate.min()], axis.high[coordinate.max()]
 
-    def _preimages(self, grid: Grid, form: Form, cuts: set[Fraction]) -> Iterator[tuple[Form, list[Fraction]]]:
+    def _preimages(
+        self, grid: Grid, form: Form, cuts: set[Fraction]
+    ) -> Iterator[tuple[Form, list[Fraction]]]:
         spans: dict[tuple, tuple[float, float]] = {}
         for leaf, (low, high) in self._images(grid, form).items():
             linear = self.linear(leaf)

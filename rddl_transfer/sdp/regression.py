@@ -83,7 +83,9 @@ class Regression:
             self._budget.spend("transitions", len(branches.rows))
             yield Backup(block, *self._expected_reward(cases, rewards), branches, leaks)
 
-    def _expected_reward(self, cases: Cases, rewards: list[tuple[Expr, float, Outcomes]]) -> tuple[np.ndarray, Slopes]:
+    def _expected_reward(
+        self, cases: Cases, rewards: list[tuple[Expr, float, Outcomes]]
+    ) -> tuple[np.ndarray, Slopes]:
         expected = np.zeros((len(self._sloped) + 1, len(cases.cells)))
         error = 0.0
         for term, weight, outcomes in rewards:
@@ -93,7 +95,9 @@ class Regression:
                 ids = self._piece_ids(value)
                 parts = np.moveaxis(self.piece_matrix()[np.broadcast_to(ids, chance.shape)], -1, 0)
                 expected += weight * (chance * parts).sum(axis=1)
-                error += abs(weight) * max(self._partition.linear(leaf).error(self._magnitude) for leaf in value.leaves)
+                error += abs(weight) * max(
+                    self._partition.linear(leaf).error(self._magnitude) for leaf in value.leaves
+                )
             elif outcomes.draws:
                 expected[-1] += weight * (chance * np.where(chance > 0, value, 0.0)).sum(axis=0)
             else:
@@ -104,7 +108,9 @@ class Regression:
         return expected[-1], dict(zip(self._sloped, expected))
 
     def _piece_ids(self, value: Pieces) -> np.ndarray:
-        return np.array([self._piece_index.setdefault(leaf, len(self._piece_index)) for leaf in value.leaves])[value.ids]
+        return np.array(
+            [self._piece_index.setdefault(leaf, len(self._piece_index)) for leaf in value.leaves]
+        )[value.ids]
 
     def _outcomes(
         self, cases: Cases, members: list[tuple[FiniteAxis | CutAxis, Expr]], outcomes: Outcomes
@@ -141,13 +147,17 @@ def _merge_equal(chance: np.ndarray, results: list[np.ndarray]) -> np.ndarray:
     chance = chance.copy()
     for earlier in range(len(chance) - 1 if len(chance) <= FULLY_MERGED_OUTCOMES else 1):
         later = slice(earlier + 1, None)
-        moved = chance[later] * np.logical_and.reduce([result[later] == result[earlier] for result in results])
+        moved = chance[later] * np.logical_and.reduce(
+            [result[later] == result[earlier] for result in results]
+        )
         chance[earlier] += moved.sum(axis=0)
         chance[later] -= moved
     return chance
 
 
-def _cross(old: Branches, chance: np.ndarray | None, codes: np.ndarray, pieces: dict[Expr, np.ndarray]) -> Branches:
+def _cross(
+    old: Branches, chance: np.ndarray | None, codes: np.ndarray, pieces: dict[Expr, np.ndarray]
+) -> Branches:
     """Each branch so far, followed by each possible outcome of an independent group."""
     if chance is None:
         added = {fluent: ids[0][old.rows] for fluent, ids in pieces.items()}

@@ -67,7 +67,9 @@ def analyse_rounding(partition: Partition, grid: Grid, discount: float) -> Round
         steps = 1
     step_error += 4 * math.ulp(magnitude) * several
     radius = contraction * (steps + 1) * step_error
-    return Rounding(is_exact, magnitude, step_error, radius, expansion * (radius + steps * step_error), attracting)
+    return Rounding(
+        is_exact, magnitude, step_error, radius, expansion * (radius + steps * step_error), attracting
+    )
 
 
 def check_separation(partition: Partition, grid: Grid, rounding: Rounding) -> None:
@@ -91,7 +93,8 @@ def _amplification(partition: Partition, grid: Grid, steps: int) -> tuple[float,
         (form, linear, span)
         for form, images in partition.images.items()
         for leaf, span in images.items()
-        if (linear := partition.linear(leaf)).direction[0] in grid.cut_axes and not is_integral(linear.direction[0])
+        if (linear := partition.linear(leaf)).direction[0] in grid.cut_axes
+        and not is_integral(linear.direction[0])
     ]
     factors = [abs(float(linear.direction[1])) for _, linear, _ in pieces]
     if all(factor == 1 for factor in factors):
@@ -104,14 +107,24 @@ def _amplification(partition: Partition, grid: Grid, steps: int) -> tuple[float,
             if low <= float(cut) <= high and image in targets:
                 edges.append(((source, cut), (form, image), factor))
     graph = nx.DiGraph([edge[:2] for edge in edges])
-    loop_of = {cut: index for index, loop in enumerate(nx.strongly_connected_components(graph)) for cut in loop}
-    attracting = frozenset(end for start, end, factor in edges if factor < 1 and loop_of[start] == loop_of[end])
+    loop_of = {
+        cut: index for index, loop in enumerate(nx.strongly_connected_components(graph)) for cut in loop
+    }
+    attracting = frozenset(
+        end for start, end, factor in edges if factor < 1 and loop_of[start] == loop_of[end]
+    )
     index = {cut: number for number, cut in enumerate(graph)}
-    shrinking = [(index[s], index[e], 1 / factor) for s, e, factor in edges if e not in attracting or factor >= 1]
+    shrinking = [
+        (index[s], index[e], 1 / factor) for s, e, factor in edges if e not in attracting or factor >= 1
+    ]
     growing = [(index[start], index[end], factor) for start, end, factor in edges]
     # A last step may lead from a cut into a gap.
     last = max([1.0, *factors])
-    return _worst_product(shrinking, len(index), steps), last * _worst_product(growing, len(index), steps), attracting
+    return (
+        _worst_product(shrinking, len(index), steps),
+        last * _worst_product(growing, len(index), steps),
+        attracting,
+    )
 
 
 def _worst_product(edges: list[tuple[int, int, float]], size: int, steps: int) -> float:

@@ -46,12 +46,17 @@ class Spans:
         """Every cell of every box that may hold a state, as (index of the box, cell), sorted by box."""
         boxes, cells = np.arange(len(codes)), nominal_cell(codes)
         for axis, extents in self._extents.items():
-            below, above = np.array(list(extents)).T[:, (codes[boxes] >> self._shift[axis]) & (2**self._bits - 1)]
+            below, above = np.array(list(extents)).T[
+                :, (codes[boxes] >> self._shift[axis]) & (2**self._bits - 1)
+            ]
             counts = below + above + 1
             if counts.sum() > MOST_MEMBERS:
                 raise NotSymbolic("its successors spread over too many cells")
             offsets = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts + below, counts)
-            boxes, cells = np.repeat(boxes, counts), np.repeat(cells, counts) + offsets * self.grid.stride(axis)
+            boxes, cells = (
+                np.repeat(boxes, counts),
+                np.repeat(cells, counts) + offsets * self.grid.stride(axis),
+            )
         return boxes, cells
 
 

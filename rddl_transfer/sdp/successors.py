@@ -29,10 +29,14 @@ class Successors:
             if leaf in self._partition.images[target.form]:
                 source = self._spans.grid.cut_axes.get(self._partition.linear(leaf).direction[0])
                 if (target, leaf) not in self._known:
-                    first, last = self._from_axis(target, leaf, source) if source else self._from_anywhere(target, leaf)
+                    first, last = (
+                        self._from_axis(target, leaf, source) if source else self._from_anywhere(target, leaf)
+                    )
                     self._known[target, leaf] = self._spans.encode(target, first, last)
                 table = self._known[target, leaf]
-                np.copyto(codes, table[cases.coordinate(source)] if source else table[0], where=pieces.ids == index)
+                np.copyto(
+                    codes, table[cases.coordinate(source)] if source else table[0], where=pieces.ids == index
+                )
         return codes
 
     def _from_anywhere(self, target: CutAxis, leaf: Expr) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +73,9 @@ class Successors:
             with np.errstate(all="ignore"):
                 return np.where(position % 2 == 1, np.sign(replay(leaf, value) - point), default).astype(int)
 
-        return target.first_cell(low, side_at(low, least, -1)), target.last_cell(high, side_at(high, greatest, 1))
+        return target.first_cell(low, side_at(low, least, -1)), target.last_cell(
+            high, side_at(high, greatest, 1)
+        )
 
     def _image_positions(self, target: CutAxis, leaf: Expr, source: CutAxis) -> np.ndarray:
         """The position in `target` of the image of -inf, of each cut of `source`, and of +inf."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,13 +18,30 @@ MANIFEST, SUMMARY, SURVEY, NETWORK = "manifest.json", "diff/summary.json", "surv
 DIFF_FILES = (SUMMARY, "diff/domain.rddl", "diff/instance.rddl", "diff/reward.xadd")
 MANIFEST_FIELDS = {
     "files": dict, "options": dict, "guarantee": str, "discount": float, "tight": bool, "terms": list,
-    "stages": list, "policy": dict, "notes": list, "inputs": dict,
+    "stages": list, "policy": dict, "notes": list, "inputs": dict, "slack": object,
 }  # fmt: skip
-SUMMARY_FIELDS = {"tasks": dict, "changes": list, "reward": str, "xadd": dict, "stages": list, "notes": list}
-SHARED_NAMES = ("STATE_FLUENTS", "ACTIONS", "DISCOUNT", "encode", "legal_actions")
+SUMMARY_FIELDS = {
+    "tasks": dict,
+    "changes": list,
+    "reward": str,
+    "xadd": dict,
+    "stages": list,
+    "notes": list,
+    "identical": bool,
+}
+SHARED_NAMES = ("STATE_FLUENTS", "ACTIONS", "DISCOUNT", "encode")
 MODULE_NAMES = {
     "lower_bound.py": (*SHARED_NAMES, "GUARANTEE", "SLACK", "lower_bound", "source_q", "source_action"),
-    "simulator.py": (*SHARED_NAMES, "HORIZON", "EPISODE_DISCOUNT", "START", "NOISE", "reset", "step", "decode"),
+    "simulator.py": (
+        *SHARED_NAMES,
+        "HORIZON",
+        "EPISODE_DISCOUNT",
+        "START",
+        "NOISE",
+        "reset",
+        "step",
+        "legal_actions",
+    ),
 }
 
 
@@ -69,13 +87,17 @@ class StoredArtifact:
     def arrays(self, name: str) -> Arrays:
         return read_npz(self.path / name)
 
-    def changed_files(self) -> list[str]:
-        return [name for name, digest in self.manifest["files"].items() if sha256(self.read(name)) != digest]
+    def notes_on_changes(self) -> list[str]:
+        """A missing file is damage. A changed one is not, but the manifest no longer speaks for it."""
+        changed = [
+            name for name, digest in self.manifest["files"].items() if sha256(self.read(name)) != digest
+        ]
+        return [f"{name} has changed since it was compiled" for name in changed]
 
-    def _record(self, name: str, kind: str, fields: dict[str, type]) -> dict[str, Any]:
+    def _record(self, name: str, kind: str, fields: Mapping[str, type]) -> dict[str, Any]:
         record = read_json(self.path / name, kind, FORMAT_VERSION)
         for field, type_ in fields.items():
-            if not isinstance(record.get(field), type_):
+            if field not in record or not isinstance(record[field], type_):
                 raise InputError(f"{self.path / name}: this {kind} is damaged: '{field}' is missing or wrong")
         return record
 
@@ -90,7 +112,9 @@ def replaceable_files(folder: Path, *, compiled: bool) -> set[str]:
         return set()
     check_swappable(folder)
     if stored.is_compiled and not compiled:
-        raise InputError(f"{folder}: this holds a compiled artifact, which a diff would replace; choose another -o")
+        raise InputError(
+            f"{folder}: this holds a compiled artifact, which a diff would replace; choose another -o"
+        )
     return {*DIFF_FILES, MANIFEST, *(stored.manifest["files"] if stored.is_compiled else ())}
 
 
@@ -105,6 +129,9 @@ def load_module(source: str | bytes, filename: str) -> ModuleType:
         cause = error.msg if isinstance(error, SyntaxError) else repr(error)
         raise InputError(f"{filename}{place}: the artifact is damaged: {cause}") from error
     missing = [wanted for wanted in MODULE_NAMES[name] if not hasattr(module, wanted)]
-    if missing or not getattr(module, "_IS_WHOLE", False):
-        raise InputError(f"{filename}: the artifact is damaged: {f'it lacks {missing[0]}' if missing else 'it is cut off'}")
+    is_cut = "Written by rddl-transfer" in (module.__doc__ or "") and not hasattr(module, "_IS_WHOLE")
+    if missing or is_cut:
+        raise InputError(
+            f"{filename}: the artifact is damaged: {f'it lacks {missing[0]}' if missing else 'it is cut off'}"
+        )
     return module

@@ -66,13 +66,17 @@ def check_free(folder: Path, kind: str) -> None:
     """Refuse a destination that holds anything, or that cannot be swapped for a new folder."""
     with writing(folder):
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder}: this exists and is not {kind}, so it is left alone; choose another -o")
+            raise InputError(
+                f"{folder}: this exists and is not {kind}, so it is left alone; choose another -o"
+            )
     check_swappable(folder)
 
 
 def check_swappable(folder: Path) -> None:
     if Path.cwd().is_relative_to(folder.resolve()):
-        raise InputError(f"{folder}: the output cannot be the working directory or hold it; choose another -o")
+        raise InputError(
+            f"{folder}: the output cannot be the working directory or hold it; choose another -o"
+        )
 
 
 def json_text(content: Any) -> str:
@@ -136,6 +140,8 @@ def _hand_over(old: Path, new: Path, prefix: str, owned: Collection[str]) -> Non
         elif entry.is_dir() and not entry.is_symlink() and twin.is_dir():
             _hand_over(entry, twin, f"{name}/", owned)
         else:
-            entry.rename(twin.with_name(f"{entry.name}.{uuid.uuid4().hex[:4]}.old") if twin.exists() else twin)
+            entry.rename(
+                twin.with_name(f"{entry.name}.{uuid.uuid4().hex[:4]}.old") if twin.exists() else twin
+            )
     with suppress(OSError):
         old.rmdir()

@@ -54,7 +54,12 @@ class CutAxis:
     """
 
     def __init__(
-        self, form: Form, bounds: Bounds, cuts: Iterable[Fraction], tests: Mapping[Fraction, Sequence[Test]], rounds: bool
+        self,
+        form: Form,
+        bounds: Bounds,
+        cuts: Iterable[Fraction],
+        tests: Mapping[Fraction, Sequence[Test]],
+        rounds: bool,
     ) -> None:
         self.form = form
         self.cuts = sorted(cuts, key=float)

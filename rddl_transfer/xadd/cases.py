@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.algebra import apply
+from rddl_transfer.model.arrays import array_value
 from rddl_transfer.model.expr import Expr, constant, postorder
 from rddl_transfer.model.operators import COMPARISONS, NUMPY, Op
 from rddl_transfer.xadd.axes import CutAxis, FiniteAxis, Test
@@ -62,26 +62,19 @@ class Cases:
         return self._coordinates[axis]
 
     def _evaluate(self, expr: Expr, args: list[Any]) -> Value:
-        match expr.op:
-            case Op.CONSTANT:
-                return np.asarray(expr.payload, bool if expr.type == "bool" else float)
-            case Op.STATE | Op.ACTION:
-                axis = self.grid.finite.get(expr)
-                if axis is None:
-                    return Pieces(np.zeros((), np.intp), [expr])
-                return self.coordinate(axis) + axis.low > 0 if expr.type == "bool" else self.coordinate(axis) + float(axis.low)
-            case Op.SHARED:
-                return args[0]
-            case Op.AND:
-                return reduce(np.logical_and, args)
-            case Op.OR:
-                return reduce(np.logical_or, args)
-            case Op.COUNT:
-                return reduce(np.add, args[1:], args[0].astype(np.int32)).astype(float)
-            case Op.IF:
-                return _choose(*args)
+        if expr.op in (Op.STATE, Op.ACTION):
+            axis = self.grid.finite.get(expr)
+            if axis is None:
+                return Pieces(np.zeros((), np.intp), [expr])
+            return (
+                self.coordinate(axis) > 0 if expr.type == "bool" else self.coordinate(axis) + float(axis.low)
+            )
         if not any(isinstance(arg, Pieces) for arg in args):
-            return NUMPY[expr.op](*args)
+            return array_value(expr, args)
+        if expr.op is Op.SHARED:
+            return args[0]
+        if expr.op is Op.IF:
+            return _choose(*args)
         operands = [as_pieces(arg) for arg in args]
         if expr.op in COMPARISONS:
             return NUMPY[expr.op](self._signs(*operands), 0)
@@ -166,7 +159,9 @@ def as_pieces(value: Value) -> Pieces:
     distinct, ids = np.unique(np.asarray(value, float), return_inverse=True)
     if len(distinct) > MOST_LEAVES:
         raise _too_many_leaves()
-    whole = (constant(int(v)) if v.is_integer() and abs(v) < 2**53 else constant(v) for v in distinct.tolist())
+    whole = (
+        constant(int(v)) if v.is_integer() and abs(v) < 2**53 else constant(v) for v in distinct.tolist()
+    )
     return Pieces(ids.reshape(np.shape(value)), list(whole))
 
 
@@ -212,10 +207,6 @@ def _reduced(ids: np.ndarray, leaves: list[Expr]) -> Value:
 
 
 def _choose(condition: np.ndarray, then: Value, otherwise: Value) -> Value:
-    if not isinstance(then, Pieces) and not isinstance(otherwise, Pieces):
-        if then.dtype == bool:
-            return (condition & then) | (~condition & otherwise)
-        return np.where(condition, then, otherwise)
     then, otherwise = as_pieces(then), as_pieces(otherwise)
     leaves = then.leaves + otherwise.leaves
     ids, used = _compact(np.where(condition, then.ids, otherwise.ids + len(then.leaves)), len(leaves))

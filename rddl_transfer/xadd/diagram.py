@@ -80,7 +80,9 @@ class _Expansion:
         self._linear = Linearizer()
         self._work_left = MOST_WORK
         self._terms = [(self._prepared(term), weight) for term, weight in terms.items()]
-        self._last_reader = {f: index for index, (term, _) in enumerate(self._terms) for f in fluents_read([term])}
+        self._last_reader = {
+            f: index for index, (term, _) in enumerate(self._terms) for f in fluents_read([term])
+        }
         self._known: dict[tuple, int] = {}
         self._leaves: dict[frozenset, Leaf] = {}
         self.diagram.root = self._expand(-1, ZERO, {}, {}, 0)
@@ -92,9 +94,11 @@ class _Expansion:
 
     def _prepared(self, term: Expr) -> Expr:
         self._spend(len(postorder([term])))
-        return fold(_expectation(term), _without_hidden_decisions, {})
+        return fold(expectation(term), _without_hidden_decisions, {})
 
-    def _expand(self, index: int, rest: Expr, total: Terms, path: dict[Form, tuple[Edge, Edge]], depth: int) -> int:
+    def _expand(
+        self, index: int, rest: Expr, total: Terms, path: dict[Form, tuple[Edge, Edge]], depth: int
+    ) -> int:
         """`rest` is what is left of term `index`, and `total` is the sum of the terms before it."""
         while True:
             nodes = postorder([rest])
@@ -112,18 +116,26 @@ class _Expansion:
                 (rest,) = a.substitute([rest], {atom: constant((edge >= high) == when_true)})
                 continue
             if index >= 0:
-                total = add(total, {term: weight * self._terms[index][1] for term, weight in split(rest).items()})
+                total = add(
+                    total, {term: weight * self._terms[index][1] for term, weight in split(rest).items()}
+                )
             index += 1
             if index == len(self._terms):
-                return self.diagram.intern(self._leaves.setdefault(frozenset(total.items()), Leaf(tuple(total.items()))))
+                return self.diagram.intern(
+                    self._leaves.setdefault(frozenset(total.items()), Leaf(tuple(total.items())))
+                )
             rest = self._terms[index][0]
         if depth > DEEPEST:
             raise NotSymbolic(f"the diagram has a path of more than {DEEPEST} decisions")
-        path = {form: span for form, span in path.items() if all(self._last_reader[f] >= index for f, _ in form)}
+        path = {
+            form: span for form, span in path.items() if all(self._last_reader[f] >= index for f, _ in form)
+        }
         key = (index, rest, frozenset(total.items()), frozenset(path.items()))
         if key not in self._known:
             spans = ((low, edge), (edge, high))
-            children = [self._expand(index, rest, total, path | {decision.form: span}, depth + 1) for span in spans]
+            children = [
+                self._expand(index, rest, total, path | {decision.form: span}, depth + 1) for span in spans
+            ]
             self._known[key] = self.diagram.intern(Branch(decision, *children))
         return self._known[key]
 
@@ -139,7 +151,7 @@ class _Expansion:
         return Decision(form, -difference.offset / factor, inclusive == (factor > 0)), factor > 0
 
 
-def _expectation(term: Expr) -> Expr:
+def expectation(term: Expr) -> Expr:
     draws = find([term], Op.DRAW)
     for draw in draws:
         if draw.payload[0] not in FINITE:
@@ -153,7 +165,9 @@ def _expectation(term: Expr) -> Expr:
         else:
             outcomes = [(constant(index, draw.type), chance) for index, chance in enumerate(draw.args)]
         if draw in postorder([term]):
-            term = a.total([a.apply(Op.MUL, chance, *a.substitute([term], {draw: value})) for value, chance in outcomes])
+            term = a.total(
+                [a.apply(Op.MUL, chance, *a.substitute([term], {draw: value})) for value, chance in outcomes]
+            )
     return term
 
 

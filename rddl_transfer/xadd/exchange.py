@@ -30,7 +30,7 @@ with warnings.catch_warnings():
     # It warns of the optional Graphviz on import, and logs each decision that it meets.
     warnings.simplefilter("ignore")
     from xaddpy.xadd.xadd import XADD
-logging.getLogger("xadd").setLevel(logging.WARNING)
+logging.getLogger("xaddpy.utils.logger").setLevel(logging.WARNING)
 
 LARGEST_TREE = 20_000
 LARGEST_TABLE = 2**18
@@ -69,33 +69,45 @@ def diagram_to_xaddpy(diagram: Diagram) -> tuple[XADD, int]:
         if isinstance(node, Branch) and node.decision not in decisions:
             form, threshold, inclusive = node.decision
             named = [(name_of(fluent), weight) for fluent, weight in form]
-            decisions[node.decision] = _decision(context, named, None if node.decision.is_bool else threshold, inclusive)
+            decisions[node.decision] = _decision(
+                context, named, None if node.decision.is_bool else threshold, inclusive
+            )
     for node in diagram.nodes:
         if isinstance(node, Branch):
             ids.append(_branch(context, decisions[node.decision], ids[node.high], ids[node.low]))
         else:
-            value = sum((_number(weight) * fold(term, _symbolic, {}) for term, weight in node.terms), symengine.S(0))
+            value = sum(
+                (_number(weight) * fold(term, _symbolic, {}) for term, weight in node.terms), symengine.S(0)
+            )
             ids.append(context.get_leaf_node(symengine.expand(value)))
     return context, ids[diagram.root]
 
 
-def tables_to_xaddpy(tables: Sequence[Any], fluents: Sequence[str], bools: set[str], action: int) -> tuple[XADD, int]:
+def tables_to_xaddpy(
+    tables: Sequence[Any], fluents: Sequence[str], bools: set[str], action: int
+) -> tuple[XADD, int]:
     """The sum of a generated module's tables, for one action."""
     context = XADD()
     total = context.ZERO
     for table in tables:
         if len(table.values) > LARGEST_TABLE:
-            raise NotSymbolic(f"the bound has more than {LARGEST_TABLE:,} cells, which is too many for xaddpy")
+            raise NotSymbolic(
+                f"the bound has more than {LARGEST_TABLE:,} cells, which is too many for xaddpy"
+            )
         column = table.columns[action]
         leaves = [symengine.S(value) for value in table.values[:, column].tolist()]
         for fluent, slope in table.slopes:
-            leaves = [leaf + s * symbol(fluents[fluent]) for leaf, s in zip(leaves, slope[:, column].tolist())]
+            leaves = [
+                leaf + s * symbol(fluents[fluent]) for leaf, s in zip(leaves, slope[:, column].tolist())
+            ]
         *cells, floor = map(context.get_leaf_node, leaves)
         chains = []
         for form, edges, bins, _ in table.lookups:
             named = [(fluents[fluent], weight) for fluent, weight in form]
             is_bool = named[0][0] in bools
-            decisions = [_decision(context, named, None if is_bool else Fraction(edge), False) for edge in edges]
+            decisions = [
+                _decision(context, named, None if is_bool else Fraction(edge), False) for edge in edges
+            ]
             chains.append((decisions, bins[::-1] if is_bool else bins))
         for decisions, bins in reversed(chains):
             merged = []
@@ -111,7 +123,9 @@ def tables_to_xaddpy(tables: Sequence[Any], fluents: Sequence[str], bools: set[s
     return context, total
 
 
-def _decision(context: XADD, form: list[tuple[str, int]], threshold: Fraction | None, inclusive: bool) -> tuple[int, bool]:
+def _decision(
+    context: XADD, form: list[tuple[str, int]], threshold: Fraction | None, inclusive: bool
+) -> tuple[int, bool]:
     """xaddpy's id for the decision, and whether its branches are the other way round."""
     if threshold is None:
         return context.get_dec_expr_index(symbol(form[0][0]), create=True)

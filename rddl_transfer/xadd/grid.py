@@ -74,7 +74,9 @@ class Grid:
         possible = np.ones(len(cells), bool)
         for form, axis in self.cut_axes.items():
             if not is_bare(form):
-                ends = [np.sort(weight * np.array(self.box(fluent, cells)), axis=0) for fluent, weight in form]
+                ends = [
+                    np.sort(weight * np.array(self.box(fluent, cells)), axis=0) for fluent, weight in form
+                ]
                 low, high = np.sum(ends, axis=0)
                 coordinate = self.coordinate(axis, cells)
                 margin = FEASIBILITY_MARGIN * (1 + np.abs(axis.points).max(initial=0))

@@ -6,13 +6,13 @@ import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
-from rddl_transfer.model.expr import Expr, fold
-from rddl_transfer.model.operators import NUMPY, RDDL_FUNCTIONS, Op
+from rddl_transfer.model.arrays import evaluate
+from rddl_transfer.model.expr import Expr, find, fold
+from rddl_transfer.model.operators import RDDL_FUNCTIONS, Op
 
 # A linear combination of fluents with coprime integer weights, the first of them positive.
 Form = tuple[tuple[Expr, int], ...]
@@ -79,7 +79,9 @@ class Linear:
         return len(self.reads) == 1
 
     def plus(self, other: Linear, sign: int = 1) -> Linear:
-        weights = {f: self.weights.get(f, 0) + sign * other.weights.get(f, 0) for f in self.weights | other.weights}
+        weights = {
+            f: self.weights.get(f, 0) + sign * other.weights.get(f, 0) for f in self.weights | other.weights
+        }
         return Linear(
             {fluent: Fraction(weight) for fluent, weight in weights.items() if weight},
             self.offset + sign * other.offset,
@@ -112,11 +114,7 @@ class Linearizer:
 
 def replay(leaf: Expr, values: np.ndarray) -> np.ndarray:
     """What the simulator computes for a leaf of one fluent."""
-
-    def step(expr: Expr, args: list[Any]) -> Any:
-        return values if expr.op is Op.STATE else float(expr.payload) if expr.is_constant else NUMPY[expr.op](*args)
-
-    return fold(leaf, step, {})
+    return evaluate(leaf, dict.fromkeys(find([leaf], Op.STATE), values))
 
 
 def _joined(left: tuple[Expr, ...], right: tuple[Expr, ...]) -> tuple[Expr, ...]:
@@ -134,9 +132,13 @@ def _linear(expr: Expr, args: list[Linear]) -> Linear:
         case Op.CONSTANT:
             value = rational(expr.payload)
             exact = value == expr.payload
-            return Linear({}, value, (), (abs(expr.payload), 0.0), 0 if exact else 9, _bits(value) if exact else 53)
+            return Linear(
+                {}, value, (), (abs(expr.payload), 0.0), 0 if exact else 9, _bits(value) if exact else 53
+            )
         case Op.STATE | Op.ACTION:
-            return Linear({expr: Fraction(1)}, Fraction(0), (expr,), (0.0, 1.0), 0, LATTICE_BITS * (expr.type == "real"))
+            return Linear(
+                {expr: Fraction(1)}, Fraction(0), (expr,), (0.0, 1.0), 0, LATTICE_BITS * (expr.type == "real")
+            )
         case Op.ADD | Op.SUB:
             return args[0].plus(args[1], 1 if expr.op is Op.ADD else -1)
         case Op.NEG:

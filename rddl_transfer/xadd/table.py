@@ -105,4 +105,6 @@ def _refine(*parts: Lookup | None) -> tuple[Lookup, np.ndarray]:
     distinct, inverse = np.unique(old_cells[:, clear], axis=1, return_inverse=True)
     cells = np.full(len(starts), FRINGE)
     cells[clear] = inverse.ravel()
-    return Lookup(present[0].form, edges, cells, present[0].is_finite, needs_lattice if needs_lattice.any() else None), distinct
+    return Lookup(
+        present[0].form, edges, cells, present[0].is_finite, needs_lattice if needs_lattice.any() else None
+    ), distinct

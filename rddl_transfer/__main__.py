@@ -1,0 +1,3 @@
+from rddl_transfer.cli import main
+
+main()

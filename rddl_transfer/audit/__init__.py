@@ -1,0 +1,1 @@
+"""`verify`: an audit of an artifact in pyRDDLGym that shares no code with the compiler."""

@@ -1,0 +1,92 @@
+"""Directed graphs as inline SVG, laid out in layers. No Graphviz is needed."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Sequence
+from html import escape
+from typing import NamedTuple
+
+CHARACTER, PADDING, HEIGHT, GAP, LAYER = 7.3, 18, 26, 14, 66
+LONGEST_LABEL = 34
+SWEEPS = 4
+
+
+class Box(NamedTuple):
+    label: str
+    layer: int
+    style: str
+
+
+class Arrow(NamedTuple):
+    start: Hashable
+    end: Hashable
+    style: str = ""
+
+
+def draw(boxes: dict[Hashable, Box], arrows: Sequence[Arrow], title: str, *, sideways: bool = False) -> str:
+    """Arrows run from lower layers to higher ones: downwards, or with `sideways` to the right."""
+    shown = {
+        key: box.label if len(box.label) <= LONGEST_LABEL else box.label[: LONGEST_LABEL - 1] + "…"
+        for key, box in boxes.items()
+    }
+    widths = {key: CHARACTER * len(label) + PADDING for key, label in shown.items()}
+    layers = [
+        [key for key, box in boxes.items() if box.layer == n]
+        for n in sorted({box.layer for box in boxes.values()})
+    ]
+    if sideways:
+        column = max(widths.values())
+        widths = dict.fromkeys(widths, column)
+        centres = {
+            key: (column / 2 + depth * (column + 4 * LAYER), (row + 0.5) * (HEIGHT + GAP / 2))
+            for depth, layer in enumerate(layers)
+            for row, key in enumerate(layer)
+        }
+    else:
+        centres = _untangled(layers, arrows, widths)
+    left = min(x - widths[key] / 2 for key, (x, _) in centres.items()) - 4
+    width = max(x + widths[key] / 2 for key, (x, _) in centres.items()) - left + 4
+    height = max(y for _, y in centres.values()) + HEIGHT / 2 + 4
+    parts = []
+    for start, end, style in arrows:
+        (x, y), (u, v) = centres[start], centres[end]
+        if sideways:
+            x, u = x + widths[start] / 2, u - widths[end] / 2
+            bends = f"{(x + u) / 2:.0f} {y:.0f} {(x + u) / 2:.0f} {v:.0f}"
+        else:
+            y, v = y + HEIGHT / 2, v - HEIGHT / 2
+            bends = f"{x:.0f} {y + LAYER / 3:.0f} {u:.0f} {v - LAYER / 3:.0f}"
+        parts.append(f'<path class="{style}" d="M{x:.0f} {y:.0f}C{bends} {u:.0f} {v:.0f}"/>')
+    for key, (x, y) in centres.items():
+        parts.append(
+            f'<g class="{boxes[key].style}"><title>{escape(boxes[key].label)}</title>'
+            f'<rect x="{x - widths[key] / 2:.0f}" y="{y - HEIGHT / 2:.0f}" width="{widths[key]:.0f}" height="{HEIGHT}"/>'
+            f'<text x="{x:.0f}" y="{y + 4:.0f}">{escape(shown[key])}</text></g>'
+        )
+    size = f'viewBox="{left:.0f} 0 {width:.0f} {height:.0f}" width="{width:.0f}" style="min-width:{0.7 * width:.0f}px"'
+    return f'<svg class="graph" role="img" aria-label="{escape(title)}" {size}>{"".join(parts)}</svg>'
+
+
+def _untangled(
+    layers: list[list[Hashable]], arrows: Sequence[Arrow], widths: dict[Hashable, float]
+) -> dict[Hashable, tuple[float, float]]:
+    """Each box moves towards the mean of its neighbours, and boxes of a layer are then pushed apart."""
+    neighbours: dict[Hashable, list[Hashable]] = {key: [] for key in widths}
+    for start, end, _ in arrows:
+        neighbours[start].append(end)
+        neighbours[end].append(start)
+    x = dict.fromkeys(widths, 0.0)
+    for layer in itertools.chain.from_iterable([layers] * SWEEPS):
+        wanted = {
+            key: sum(x[other] for other in neighbours[key]) / max(1, len(neighbours[key])) for key in layer
+        }
+        edge = -float("inf")
+        for key in sorted(layer, key=wanted.__getitem__):
+            x[key] = max(wanted[key], edge + GAP + widths[key] / 2)
+            edge = x[key] + widths[key] / 2
+        drift = sum(x[key] - wanted[key] for key in layer) / len(layer)
+        x |= {key: x[key] - drift for key in layer}
+    return {
+        key: (x[key], HEIGHT / 2 + 4 + depth * LAYER) for depth, layer in enumerate(layers) for key in layer
+    }
