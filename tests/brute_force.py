@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 
 class Solved:
-    """`outcomes(state, action)` lists (chance, reward, next state or None), or is None if the action is illegal."""
+    """`outcomes(state, action)` lists (chance, reward, next state or None), or is None if illegal."""
 
     def __init__(self, starts, action_count, outcomes, discount):
         self.discount, self.action_count = discount, action_count

@@ -65,7 +65,7 @@ class BoundAudit:
             ):
                 worst = int(excess.mean(axis=1).argmax())
                 row = group[worst]
-                found = f"the bound is {claims[row]:.6g}, but the source policy's return is {returns[worst].mean():.6g}"
+                found = f"the bound is {claims[row]:.6g}, but rollouts give {returns[worst].mean():.6g}"
                 return check._replace(
                     violation=f"{found}, {where(self._compiled, states[row], actions[row])}"
                 )

@@ -69,7 +69,7 @@ def _check_setup(
     compiled: Any, reference: ReferenceSimulator, states: np.ndarray, generator: np.random.Generator
 ) -> str | None:
     if differ(compiled.reset(1)[0], reference.start()).any():
-        return f"it starts in {compiled.decode(compiled.reset(1)[0])}, and pyRDDLGym in {compiled.decode(reference.start())}"
+        return f"it does not start where pyRDDLGym does, in {compiled.decode(reference.start())}"
     if reference.episode_settings() != (compiled.HORIZON, compiled.EPISODE_DISCOUNT):
         return f"its horizon and discount are not the instance's, {reference.episode_settings()}"
     legal = compiled.legal_actions(states)
@@ -118,5 +118,6 @@ def _check_transitions(
         varies = ties[:, column] < RANKED_AGAINST
         if varies.any() and stats.kstest(ranks[:, column], "uniform").pvalue < rate:
             row = np.flatnonzero(varies)[ties[varies, column].argmin()]
-            return f"{name} has another distribution than in pyRDDLGym, for example {where(compiled, states[row], actions[row])}"
+            place = where(compiled, states[row], actions[row])
+            return f"{name} has another distribution than in pyRDDLGym, for example {place}"
     return None

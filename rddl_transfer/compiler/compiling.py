@@ -133,8 +133,8 @@ def _check_running(dynamics: Dynamics, pair: Pair, discount: float) -> None:
     for moment in walks(probe) if suspects else ():
         if moment.rewards.any():
             draw = suspects[int(moment.rewards.max()) - 1]
-            what = "are negative or do not sum to 1" if draw.is_enum else "lies outside 0 to 1"
-            cause = f"the probabilit{'ies' if draw.is_enum else 'y'} of this {draw.payload[0]} {what} in a reachable state"
+            also = ", or they do not sum to 1" * draw.is_enum
+            cause = f"in a reachable state, a probability of this {draw.payload[0]} is outside 0 to 1{also}"
             raise InputError(cause, dynamics.places.get(draw))
 
 

@@ -147,7 +147,7 @@ def _call(function: str, args: Sequence[Code]) -> Code:
 
 
 def _reuse_names(assignments: list[tuple[str, Code]], results: list[Code]) -> tuple[list[str], list[str]]:
-    """A temporary's name is reused after its last reader, which frees its array while it is still in cache."""
+    """A temporary's name is reused after its last reader, which frees its array while still in cache."""
     last_read = {name: index for index, (_, code) in enumerate(assignments) for name in code.reads}
     last_read |= dict.fromkeys(_reads(results), len(assignments))
     renamed: dict[str, str] = {}

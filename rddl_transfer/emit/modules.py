@@ -24,9 +24,14 @@ from rddl_transfer.sdp.bound import Bound
 from rddl_transfer.xadd.linear import LATTICE_BITS
 
 HELPER_NEEDS = {
-    "gamma": ("normal",), "chi_square": ("gamma",), "beta": ("gamma",), "student": ("normal", "chi_square"),
-    "negative_binomial": ("gamma", "poisson"), "poisson": ("search", "lngamma"), "binomial": ("search", "lngamma"),
-}  # fmt: skip
+    "gamma": ("normal",),
+    "chi_square": ("gamma",),
+    "beta": ("gamma",),
+    "student": ("normal", "chi_square"),
+    "negative_binomial": ("gamma", "poisson"),
+    "poisson": ("search", "lngamma"),
+    "binomial": ("search", "lngamma"),
+}
 
 
 def simulator_source(dynamics: Dynamics, reward: Expr, discount: float) -> str:
@@ -83,7 +88,9 @@ def _action_weights(actions: np.ndarray) -> list[int]:
     """Whole numbers under which each joint action has its own exact weighted sum."""
     limit = int(2**52 // max(1.0, np.abs(actions).sum(axis=1).max()))
     generator = np.random.default_rng(0)
-    weights = 2 ** np.arange(actions.shape[1]) if actions.shape[1] < 20 else np.zeros(actions.shape[1], int)
+    weights: Any = (
+        2 ** np.arange(actions.shape[1]) if actions.shape[1] < 20 else np.zeros(actions.shape[1], int)
+    )
     while len(np.unique(actions @ weights)) < len(actions):
         weights = generator.integers(limit, size=actions.shape[1])
     return weights.tolist()

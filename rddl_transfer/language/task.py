@@ -141,7 +141,7 @@ class Task:
 
     @cached_property
     def _enums(self) -> set[str]:
-        """pyRDDLGym lets a domain name only enum values, so a type whose objects it names is written as one."""
+        """pyRDDLGym lets a domain name only enum values, so a type whose objects it names becomes one."""
         domain = self.domain
         enums = {definition.name for definition in domain.types if definition.members is not None}
         enums |= {declared.type for declared in domain.pvariables if isinstance(declared.default, s.Literal)}

@@ -57,8 +57,8 @@ def joint_actions(
         parents, choices = np.divmod(np.arange(len(rows) * len(values)), len(values))
         changes = changes[parents] + (values[choices] != defaults[index])
         keep = changes <= task.max_nondef_actions
-        read = {f for condition in readers[fluent] for f in reads[condition] if column[f] < index}
-        fixed = {f: rows[parents, column[f]] for f in read} | {fluent: values[choices]}
+        earlier = {f for condition in readers[fluent] for f in reads[condition] if column[f] < index}
+        fixed = {f: rows[parents, column[f]] for f in earlier} | {fluent: values[choices]}
         range_of = Intervals({**ranges, **{f: (value, value) for f, value in fixed.items()}})
         for condition in readers[fluent]:
             keep &= range_of(condition)[1] > 0

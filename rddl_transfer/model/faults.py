@@ -12,7 +12,7 @@ from rddl_transfer.model.operators import Op
 
 
 def fault_detector(roots: Sequence[Expr], range_of: Intervals) -> tuple[list[Expr], Expr]:
-    """The suspect draws, and an expression that is 1 + the index of one that is made with a bad probability."""
+    """The suspect draws, and an expression that is 1 + the index of one made with a bad probability."""
     suspects = {draw: bad for draw in find(roots, Op.DRAW) if range_of(bad := _is_bad(draw))[1] > 0}
     numbers = {draw: constant(index + 1) for index, draw in enumerate(suspects)}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from rddl_transfer import limits
 from rddl_transfer.errors import InputError, LimitError, Place
@@ -248,9 +249,7 @@ class Grounder:
         key = (id(draw), *(member for variable, member in binding.items() if variable != draw.variable))
         if key not in self._reused:
             parameters = [self._slice(arg, binding, chosen.type) for arg in draw.args]
-            drawn = vector_draw(
-                draw.distribution, parameters, lambda *given: self._new_draw(*given, draw.at), draw.at
-            )
+            drawn = vector_draw(draw.distribution, parameters, partial(self._new_draw, at=draw.at), draw.at)
             self._reused[key] = [drawn]
         return self._reused[key][0][chosen.payload]
 

@@ -24,13 +24,19 @@ def decimal_value(expr: Expr) -> Fraction | None:
 def split(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> Terms:
     """The terms of `root`. Nodes in `whole` stay in one piece. With `expected`, only the mean is kept."""
     parts: dict[Expr, Parts | None] = {}
-    order, stack = [], [(root, False)]
+    order: dict[Expr, None] = {}
+    stack = [(root, False)]
     while stack:
         expr, finished = stack.pop()
         if finished:
-            order.append(expr)
+            order[expr] = None
         elif expr not in parts:
-            found = parts[expr] = _parts(expr, whole, expected)
+            parts[expr] = None
+            found = _parts(expr, whole, expected)
+            # A rewrite that leads back to a node still being split would lose that node's weight.
+            if any(part in parts and part not in order for part, _ in found or ()):
+                found = None
+            parts[expr] = found
             stack.append((expr, True))
             stack.extend((part, False) for part, _ in found or ())
     weights = dict.fromkeys(order, Fraction(0)) | {root: Fraction(1)}
@@ -89,8 +95,10 @@ def _scaled(expr: Expr) -> tuple[Fraction, Expr]:
 def _averaged(left: Expr, right: Expr) -> Parts | None:
     """The mean of a product with one random factor."""
     for fixed, random in ((left, right), (right, left)):
-        if random.random and not fixed.random and (pieces := _parts(random, (), expected=True)):
-            return [(a.apply(Op.MUL, fixed, piece), factor) for piece, factor in pieces]
+        if random.random and not fixed.random:
+            pieces = split(random, expected=True)
+            if not any(piece.random for piece in pieces):
+                return [(a.apply(Op.MUL, fixed, piece), factor) for piece, factor in pieces.items()]
     return None
 
 

@@ -38,7 +38,7 @@ def extract_tree(simulator: Any, survey: Arrays, scores: Scores) -> Extraction:
 class _Extractor:
     def __init__(self, simulator: Any, survey: Arrays, scores: Scores) -> None:
         self._simulator, self._scores, self._generator = simulator, scores, np.random.default_rng(0)
-        # A changed reward may lead anywhere, so the tree is also fitted and judged from states of random walks.
+        # A changed reward may lead anywhere, so the tree is also fitted and judged where random walks go.
         self._elsewhere = survey["states"][simulator.legal_actions(survey["states"]).any(axis=1)]
         self._columns, self._one_hot, self._values = (
             survey["columns"].astype(int),

@@ -75,7 +75,7 @@ def _as_task(block: s.Policy, source: Task) -> Task:
         raise InputError(cause, block.domain.at)
     for declared in block.pvariables:
         if declared.kind == "state-fluent":
-            cause = f"the policy is stateful: it remembers '{declared.name}', and a bound needs one without memory"
+            cause = f"the policy is stateful: it remembers '{declared.name}', which a bound cannot follow"
             raise InputError(cause, declared.at)
         if declared.kind not in ("non-fluent", "param-fluent", "derived-fluent"):
             raise InputError(f"a policy cannot declare a {declared.kind}; use a derived-fluent", declared.at)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -50,7 +51,7 @@ def _on_ray(bundle: Bundle, jobs: int | None, address: str) -> Iterator[Executor
         raise InputError("--ray needs Ray: install the extra 'rddl-transfer[ray]'") from None
     is_ours = not ray.is_initialized()
     try:
-        ray.init(address=address, ignore_reinit_error=True, log_to_driver=False, logging_level="error")
+        ray.init(address=address, ignore_reinit_error=True, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"cannot reach a Ray cluster at {address}: {error}") from error
     try:

@@ -35,7 +35,7 @@ class SampledFloors:
     def spend(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:
         """Value the most visited pairs that have no floor yet, as far as the budget has accrued."""
         started = time.perf_counter()
-        for seed in np.flatnonzero(over & (episode % EVALUATE_EVERY == 1)):
+        for seed in np.flatnonzero(over & (episode % EVALUATE_EVERY == 1)).tolist():
             keys, floors = self._keys[seed, :steps], self._replay.fields["floor"][seed, :steps, 0]
             known, open_rows = self._known[seed], np.flatnonzero(floors <= UNKNOWN / 2)
             _, first, visits = np.unique(keys[open_rows], return_index=True, return_counts=True)

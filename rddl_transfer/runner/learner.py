@@ -1,4 +1,4 @@
-"""The one training loop. All seeds of a method step together, each with its own weights and random numbers."""
+"""The one training loop. A method's seeds step together, each with its own weights and random numbers."""
 
 from __future__ import annotations
 
@@ -162,7 +162,9 @@ class Learner:
 
     def _evaluate(self, due: np.ndarray) -> None:
         indices, count = np.flatnonzero(due), self.settings.evaluation_episodes
-        generators = [np.random.default_rng([self.seeds[i], EVALUATION, self.episode[i]]) for i in indices]
+        generators = [
+            np.random.default_rng([self.seeds[i], EVALUATION, self.episode[i]]) for i in indices.tolist()
+        ]
         totals = returns(
             self.simulator,
             self.simulator.reset(len(indices) * count),

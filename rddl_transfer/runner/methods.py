@@ -29,7 +29,7 @@ class Seen(NamedTuple):
 
 
 class Step(NamedTuple):
-    index: int
+    number: int
     clock: np.ndarray
     before: Seen
     actions: np.ndarray
@@ -109,7 +109,7 @@ class MdDqn(Method):
 
     def remember(self, step: Step) -> dict[str, np.ndarray]:
         if self._sampled:
-            return {"floor": self._sampled.note(step.index, step.before.states, step.actions)}
+            return {"floor": self._sampled.note(step.number, step.before.states, step.actions)}
         return {
             "floor": self.problem.scaled(self.problem.bound.lower_bound(step.before.states, step.actions))
         }

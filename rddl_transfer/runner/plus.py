@@ -77,7 +77,7 @@ class MdDqnPlus(MdDqn):
         before, taken = step.before.prior, (np.arange(len(step.actions)), step.actions)
         prior, surprise = before[taken], np.zeros(len(before))
         if self.problem.is_tight:
-            # f = E[r + discount * f(s', source action)], so this is noise with mean 0, and the target may shed it.
+            # f = E[r + discount * f(s', source action)], so this is noise that the target may shed.
             surprise = (
                 step.rewards + step.discounts * step.after.prior[:, -1] - before[:, self._count :][taken]
             )

@@ -101,7 +101,7 @@ class Run:
     @property
     def groups(self) -> list[tuple[str, range]]:
         """The seeds that train, and are checkpointed, together."""
-        size, seeds = self._record.get("group_size"), range(self.plan.seeds)
+        size, seeds = self._record.get("group_size", 0), range(self.plan.seeds)
         check_number(f"{self.path / SETTINGS}: group size", size, 1, 10**5, whole=True)
         return [
             (method, seeds[first : first + size]) for method in self.plan.methods for first in seeds[::size]

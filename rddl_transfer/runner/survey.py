@@ -40,7 +40,7 @@ def survey(simulator: Any) -> Arrays:
 
 
 def _features(simulator: Any, states: np.ndarray) -> Arrays:
-    rows = []
+    rows: list[tuple[int, float, float, int]] = []
     for column, (name, type_) in enumerate(zip(simulator.STATE_FLUENTS, simulator.STATE_TYPES)):
         if name in simulator.ENUM_VALUES:
             rows += [(column, index, 1.0, 1) for index in range(len(simulator.ENUM_VALUES[name]))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
@@ -14,6 +13,7 @@ from rddl_transfer.store.folders import Arrays, npz_bytes, read_npz, write_file
 
 Group = tuple[str, range]
 STATUS = (*KEPT_WHEN_FINISHED, "finished", "seconds")
+COSTS = ("seconds", "rollout_steps", "rollout_seconds")
 
 
 def sweep(run: Run, executor: Executor, device: str, on_points: Callable[[list[Point]], None]) -> None:
@@ -66,12 +66,10 @@ def _status(checkpoint: Arrays) -> Arrays:
 
 
 def _costs(status: dict[Group, Arrays], points: list[Point]) -> dict[str, dict[str, float]]:
-    costs: dict[str, Counter] = {}
+    costs = {method: dict.fromkeys(("training_steps", *COSTS), 0) for method, _ in status}
     for (method, _), arrays in status.items():
-        total = costs.setdefault(
-            method, Counter(training_steps=0, seconds=0.0, rollout_steps=0, rollout_seconds=0.0)
-        )
-        total.update({name: arrays[name].sum().item() for name in total if name in arrays})
+        for name in arrays.keys() & COSTS:
+            costs[method][name] += arrays[name].sum().item()
     for (method, _), steps in {(point.method, point.seed): point.env_steps for point in points}.items():
         costs[method]["training_steps"] += steps
     return {method: dict(total) for method, total in costs.items()}

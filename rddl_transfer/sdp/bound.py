@@ -16,13 +16,15 @@ from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.evaluation import evaluate
 from rddl_transfer.sdp.invariants import breakable_invariants
 from rddl_transfer.sdp.scope import group_terms
+from rddl_transfer.xadd.grid import MOST_CELLS
 from rddl_transfer.xadd.table import Table, merge, rounded_down
 
 DEFAULT_SLACK = 1e-3
+BESIDE_ROLLOUTS_DIVISOR = 16
 
 
 class Group(NamedTuple):
-    """Terms that were handled together. `reason` says why they are sampled, and is empty if they are proven."""
+    """Terms that were handled together. `reason` says why they are sampled; it is empty if proven."""
 
     terms: Terms
     reason: str = ""
@@ -77,7 +79,9 @@ def evaluate_reward(terms: Terms, policy: Policy, discount: float, horizon: int 
         scopes = group_terms(terms, policy, breakable_invariants(policy.dynamics))
     except NotSymbolic as error:
         return Value([Group(terms, error.cause)], [])
-    groups, tables, budget = [], [], Budget()
+    # Rollouts that must run anyway carry further terms almost for free, so large tables then gain little.
+    must_sample = any(math.prod(axis.size for axis in scope.finite_axes) > MOST_CELLS for scope in scopes)
+    groups, tables, budget = [], [], Budget(BESIDE_ROLLOUTS_DIVISOR if must_sample else 1)
     for scope in sorted(scopes, key=lambda scope: len(scope.states)):
         try:
             result = evaluate(scope, discount, horizon, budget)

@@ -20,7 +20,7 @@ OVERHEAD_OF_A_BACKUP = 10_000
 
 
 class ValueBounds(NamedTuple):
-    """lower[cell] + slopes[cell] . x <= V(x) <= upper[cell] + slopes[cell] . x. All are 0 where episodes end."""
+    """In each cell, lower + slopes . x <= V(x) <= upper + slopes . x. All are 0 where episodes end."""
 
     lower: np.ndarray
     upper: np.ndarray

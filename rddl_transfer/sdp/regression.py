@@ -71,7 +71,7 @@ class Regression:
         ]
         groups.sort(key=lambda group: group[1].count)
         rewards = [(term, weight, Outcomes([term])) for term, weight in step.rewards]
-        widest = max(outcomes.count for *_, outcomes in (*groups, *rewards))
+        widest = max([group[1].count for group in groups] + [reward[2].count for reward in rewards])
         for block in blocks(cells, widest):
             cases = Cases(self._grid, block, self._partition.decisions)
             size = len(block)
@@ -115,7 +115,7 @@ class Regression:
     def _outcomes(
         self, cases: Cases, members: list[tuple[FiniteAxis | CutAxis, Expr]], outcomes: Outcomes
     ) -> tuple[np.ndarray | None, np.ndarray, dict[Expr, np.ndarray], bool]:
-        """The joint outcomes of axes that share draws, each shaped (outcomes, cells). No chance means certain."""
+        """The joint outcomes of axes that share draws, shaped (outcomes, cells). No chance means certain."""
         drawn, chance = outcomes.weigh(cases)
         codes = np.zeros(chance.shape, np.int64)
         pieces, leaks = {}, False

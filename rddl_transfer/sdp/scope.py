@@ -15,7 +15,7 @@ from rddl_transfer.model.expr import Expr
 from rddl_transfer.model.graph import dependency_graph, fluents_read, reach
 from rddl_transfer.model.terms import Terms
 from rddl_transfer.policy.rules import Policy
-from rddl_transfer.xadd.axes import FiniteAxis
+from rddl_transfer.xadd.axes import Bounds, FiniteAxis
 
 LARGEST_FINITE_AXIS = 1024
 
@@ -100,5 +100,5 @@ def group_terms(terms: Terms, policy: Policy, breakable: Sequence[Expr]) -> list
     return scopes
 
 
-def is_bounded(bounds: tuple[float, float]) -> bool:
+def is_bounded(bounds: Bounds) -> bool:
     return math.isfinite(bounds[0]) and math.isfinite(bounds[1])

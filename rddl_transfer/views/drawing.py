@@ -10,6 +10,8 @@ from typing import NamedTuple
 CHARACTER, PADDING, HEIGHT, GAP, LAYER = 7.3, 18, 26, 14, 66
 LONGEST_LABEL = 34
 SWEEPS = 4
+# A picture that would have to shrink further than this scrolls instead.
+LEAST_SCALE = 0.7
 
 
 class Box(NamedTuple):
@@ -26,54 +28,73 @@ class Arrow(NamedTuple):
 
 def draw(boxes: dict[Hashable, Box], arrows: Sequence[Arrow], title: str, *, sideways: bool = False) -> str:
     """Arrows run from lower layers to higher ones: downwards, or with `sideways` to the right."""
-    shown = {
-        key: box.label if len(box.label) <= LONGEST_LABEL else box.label[: LONGEST_LABEL - 1] + "…"
-        for key, box in boxes.items()
-    }
+    shown = {key: _shortened(box.label) for key, box in boxes.items()}
     widths = {key: CHARACTER * len(label) + PADDING for key, label in shown.items()}
     layers = [
         [key for key, box in boxes.items() if box.layer == n]
-        for n in sorted({box.layer for box in boxes.values()})
+        for n in range(1 + max(box.layer for box in boxes.values()))
     ]
+    # An arrow that skips layers gets a place of its own in each, so that it never runs behind a box.
+    routes = []
+    for start, end, _ in arrows:
+        stops = [(start, end, depth) for depth in range(boxes[start].layer + 1, boxes[end].layer)]
+        for stop in stops:
+            layers[stop[2]].append(stop)
+            widths[stop] = 0.0
+        routes.append([start, *stops, end])
     if sideways:
         column = max(widths.values())
         widths = dict.fromkeys(widths, column)
         centres = {
-            key: (column / 2 + depth * (column + 4 * LAYER), (row + 0.5) * (HEIGHT + GAP / 2))
+            key: (depth * (column + 4 * LAYER), (row + 0.5) * (HEIGHT + GAP / 2))
             for depth, layer in enumerate(layers)
             for row, key in enumerate(layer)
         }
     else:
-        centres = _untangled(layers, arrows, widths)
+        centres = _untangled(layers, [link for route in routes for link in itertools.pairwise(route)], widths)
+    parts = [
+        f'<path class="{arrow.style}" d="{_curve([centres[key] for key in route], widths[route[0]] if sideways else 0)}"/>'
+        for arrow, route in zip(arrows, routes)
+    ]
+    for key, box in boxes.items():
+        x, y = centres[key]
+        parts.append(
+            f'<g class="{box.style}"><title>{escape(box.label)}</title>'
+            f'<rect x="{x - widths[key] / 2:.0f}" y="{y - HEIGHT / 2:.0f}" '
+            f'width="{widths[key]:.0f}" height="{HEIGHT}"/>'
+            f'<text x="{x:.0f}" y="{y + 4:.0f}">{escape(shown[key])}</text></g>'
+        )
     left = min(x - widths[key] / 2 for key, (x, _) in centres.items()) - 4
     width = max(x + widths[key] / 2 for key, (x, _) in centres.items()) - left + 4
     height = max(y for _, y in centres.values()) + HEIGHT / 2 + 4
-    parts = []
-    for start, end, style in arrows:
-        (x, y), (u, v) = centres[start], centres[end]
-        if sideways:
-            x, u = x + widths[start] / 2, u - widths[end] / 2
-            bends = f"{(x + u) / 2:.0f} {y:.0f} {(x + u) / 2:.0f} {v:.0f}"
-        else:
-            y, v = y + HEIGHT / 2, v - HEIGHT / 2
-            bends = f"{x:.0f} {y + LAYER / 3:.0f} {u:.0f} {v - LAYER / 3:.0f}"
-        parts.append(f'<path class="{style}" d="M{x:.0f} {y:.0f}C{bends} {u:.0f} {v:.0f}"/>')
-    for key, (x, y) in centres.items():
-        parts.append(
-            f'<g class="{boxes[key].style}"><title>{escape(boxes[key].label)}</title>'
-            f'<rect x="{x - widths[key] / 2:.0f}" y="{y - HEIGHT / 2:.0f}" width="{widths[key]:.0f}" height="{HEIGHT}"/>'
-            f'<text x="{x:.0f}" y="{y + 4:.0f}">{escape(shown[key])}</text></g>'
-        )
-    size = f'viewBox="{left:.0f} 0 {width:.0f} {height:.0f}" width="{width:.0f}" style="min-width:{0.7 * width:.0f}px"'
+    size = f'viewBox="{left:.0f} 0 {width:.0f} {height:.0f}" width="{width:.0f}"'
+    size += f' style="min-width:{LEAST_SCALE * width:.0f}px"'
     return f'<svg class="graph" role="img" aria-label="{escape(title)}" {size}>{"".join(parts)}</svg>'
 
 
+def _shortened(label: str) -> str:
+    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"
+
+
+def _curve(points: list[tuple[float, float]], sideways_width: float) -> str:
+    if sideways_width:
+        (x, y), (u, v) = points
+        x, u = x + sideways_width / 2, u - sideways_width / 2
+        return f"M{x:.0f} {y:.0f}C{(x + u) / 2:.0f} {y:.0f} {(x + u) / 2:.0f} {v:.0f} {u:.0f} {v:.0f}"
+    pieces = []
+    for (x, y), (u, v) in itertools.pairwise(points):
+        y, v = y + HEIGHT / 2, v - HEIGHT / 2
+        bends = f"{x:.0f} {(y + v) / 2:.0f} {u:.0f} {(y + v) / 2:.0f}"
+        pieces.append(f"{'L' if pieces else 'M'}{x:.0f} {y:.0f}C{bends} {u:.0f} {v:.0f}")
+    return "".join(pieces)
+
+
 def _untangled(
-    layers: list[list[Hashable]], arrows: Sequence[Arrow], widths: dict[Hashable, float]
+    layers: list[list[Hashable]], links: Sequence[tuple[Hashable, Hashable]], widths: dict[Hashable, float]
 ) -> dict[Hashable, tuple[float, float]]:
     """Each box moves towards the mean of its neighbours, and boxes of a layer are then pushed apart."""
     neighbours: dict[Hashable, list[Hashable]] = {key: [] for key in widths}
-    for start, end, _ in arrows:
+    for start, end in links:
         neighbours[start].append(end)
         neighbours[end].append(start)
     x = dict.fromkeys(widths, 0.0)

@@ -14,7 +14,7 @@ from rddl_transfer.model.operators import Op
 from rddl_transfer.views.drawing import Arrow, Box, draw
 from rddl_transfer.xadd.diagram import Branch, Decision, Diagram
 
-MOST_DECISIONS, MOST_FLUENTS = 18, 24
+MOST_DECISIONS, MOST_FLUENTS = 12, 24
 
 
 def diagram_picture(diagram: Diagram, pair: Pair, title: str) -> tuple[str, bool]:

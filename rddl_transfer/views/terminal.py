@@ -15,7 +15,7 @@ from rich.progress import (
     TextColumn,
     TimeElapsedColumn,
 )
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from rddl_transfer.views.wording import (
@@ -96,10 +96,12 @@ def _first(lines: list[str]) -> list[str]:
 
 def _table(title: str, rows: Rows) -> None:
     table = Table(
-        *map(Text, rows[0]), title=Text(title, "bold"), title_justify="left", box=None, pad_edge=False
+        *(Column(Text(name), overflow="fold") for name in rows[0]),
+        title=Text(title, "bold"),
+        title_justify="left",
+        box=None,
+        pad_edge=False,
     )
-    for column in table.columns:
-        column.overflow = "fold"
     for row in rows[1:]:
         table.add_row(*map(Text, row))
     _console().print()

@@ -59,7 +59,7 @@ def stage_rows(stages: list[dict[str, Any]]) -> Rows:
     for stage in stages:
         sizes = {name: value for name, value in stage.items() if name not in ("name", "seconds") and value}
         shown = (
-            "from the cache" if name == "cached" else f"{value:,} {name}" for name, value in sizes.items()
+            "from the cache" if name == "cached" else f"{name}: {value:,}" for name, value in sizes.items()
         )
         rows.append([stage["name"], f"{stage['seconds']:.3f}", ", ".join(shown)])
     return rows

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Pieces(NamedTuple):
     leaves: list[Expr]
 
 
-# Where no continuous fluent is read, a value is the very array of floats or bools that the simulator computes.
+# Where no continuous fluent is read, a value is the very array that the simulator computes.
 Value = Pieces | np.ndarray
 
 
@@ -77,7 +78,7 @@ class Cases:
             return _choose(*args)
         operands = [as_pieces(arg) for arg in args]
         if expr.op in COMPARISONS:
-            return NUMPY[expr.op](self._signs(*operands), 0)
+            return NUMPY[expr.op](self._signs(operands[0], operands[1]), 0)
         if expr.op is Op.SGN:
             return self._signs(operands[0], as_pieces(np.zeros(()))).astype(float)
         if expr.op in (Op.MIN, Op.MAX, Op.ABS):
@@ -85,7 +86,7 @@ class Cases:
         return _map_leaves(lambda *leaves: apply(expr.op, *leaves), operands)
 
     def _extreme(self, op: Op, operands: list[Pieces]) -> Value:
-        """`min`, `max` and `abs` are continuous, so at a tie rounding moves their result and decides nothing."""
+        """`min`, `max` and `abs` are continuous, so at a tie rounding decides nothing."""
         left = operands[0]
         if op is Op.ABS:
             other = _map_leaves(lambda leaf: apply(Op.NEG, leaf), [left])
@@ -145,7 +146,8 @@ class Cases:
         return signs[self.coordinate(axis)]
 
 
-class _Either(NamedTuple):
+@dataclass
+class _Either:
     first: Mapping[Expr, Value]
     second: Mapping[Expr, Value]
 

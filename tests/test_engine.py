@@ -1,0 +1,158 @@
+"""Each feature of the symbolic engine, against brute force on pyRDDLGym's own floats."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import rddl_transfer
+from helpers import DOMAINS, bundled_policy, compile_small, real, within
+from reference import assert_bounds, policy_q
+
+STEP = "min[4.0, max[0.0, {0} + {1}]]".format
+GRID = [0.0, 0.25, 1.0, 1.5, 2.0, 3.0, 3.75, 4.0]
+TENTHS = [0.0, 0.1, 0.3, 0.1 + 0.2, 0.33, 0.7, 0.9999999999999999, 1.0]
+COUNTER = "n : { state-fluent, int, default = 0 };"
+
+EXACT = {
+    "a decision over two reals": (
+        (
+            real("x") + real("y"),
+            f"x' = {STEP('x', '2 * go - 1')}; y' = {STEP('y', 'Bernoulli(0.5) - 0.5')};",
+            "K * (x + 2 * y > 5) - (x >= y)",
+            within(0, 4, "x", "y"),
+        ),
+        "go = x + y <= 4;",
+        list(itertools.product(GRID, GRID)),
+    ),
+    "linear leaves": (
+        (
+            real("x") + real("y"),
+            f"x' = {STEP('x', 'go - Bernoulli(0.3)')}; y' = 4 - x;",
+            "0.3 * y - K * abs[x' - 2]",
+            within(0, 4, "x", "y"),
+        ),
+        "go = x < 3;",
+        list(itertools.product([*GRID, 0.123], GRID)),
+    ),
+    "an invariant that ends the episode": (
+        (real("x", 2.0), "x' = x + 2 * go - 2 * Bernoulli(0.5);", "K + x", within(0, 4, "x")),
+        "go = x > 1;",
+        [(x,) for x in GRID],
+    ),
+    "termination on another fluent": (
+        (
+            real("x") + COUNTER,
+            "x' = x; n' = n + Bernoulli(0.2 + 0.1 * n);",
+            "-K * (x > 1)",
+            "termination { n >= 3; };" + within(0, 4, "x", "n"),
+        ),
+        "go = true;",
+        list(itertools.product(GRID, [0.0, 2.0])),
+    ),
+    "an unbounded counter": (
+        (COUNTER, "n' = if (n > 5) then 0 else n + 1 + go;", "K * (n == 4)", ""),
+        "go = n > 2;",
+        [(float(n),) for n in (-500, -100, -20, -1, 0, 3, 4, 9, 10**6)],
+    ),
+    "a reward that is linear where no invariant bounds it": (
+        (real("x"), f"x' = {STEP('x', '2 * go - 1')};", "K * x", ""),
+        "go = true;",
+        [(x,) for x in (*GRID, -50.5, 77.0)],
+    ),
+    "a state with no legal action": (
+        (
+            COUNTER,
+            "n' = n + 1 + go;",
+            "K",
+            "action-preconditions { n ~= 3; go => n > 0; };" + within(0, 4, "n"),
+        ),
+        "go = true;",
+        [(float(n),) for n in range(5)],
+    ),
+    "one draw with two readers": (
+        (
+            COUNTER + "luck : { interm-fluent, bool };",
+            "luck = Bernoulli(0.3); n' = luck;",
+            "K * luck * n' + (n == 1) * Bernoulli(0.5)",
+            within(0, 1, "n"),
+        ),
+        "go = true;",
+        [(0.0,), (1.0,)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize("horizon", [None, 2])
+def test_exact_features(tmp_path, name, horizon):
+    task, policy, starts = EXACT[name]
+    artifact = compile_small(tmp_path, *task, policy=policy, horizon=horizon)
+    assert artifact.bound.GUARANTEE == "proven"
+    assert_bounds(artifact.bound, *policy_q(artifact, starts)[:2], tight=horizon is None)
+
+
+@pytest.mark.parametrize("sign", ["K", "-K"])
+@pytest.mark.parametrize(
+    ("dynamics", "condition"),
+    [
+        ("min[1.0, x + 0.1 * go]", "x > 0.3"),
+        ("min[1.0, x + 0.1 * go]", "x' + 0.1 >= 0.9"),
+        ("min[1.0, max[0.0, x + 0.2 * go - 0.1]]", "abs[x - 0.5] <= 0.2"),
+        ("0.5 * x + 0.5 * go", "x >= 1.0"),
+        ("0.9 * x", "x > 0.3"),
+    ],
+)
+def test_where_floats_round(tmp_path, sign, dynamics, condition):
+    artifact = compile_small(
+        tmp_path, real("x"), f"x' = {dynamics};", f"{sign} * ({condition})", within(0, 1, "x")
+    )
+    assert artifact.bound.GUARANTEE == "proven"
+    states, q, _ = policy_q(
+        artifact, [(x,) for x in TENTHS if dynamics != "0.9 * x"] or [(0.95,), (1 / 3,)], most_states=20_000
+    )
+    assert_bounds(artifact.bound, states, q, tight=False)
+
+
+def test_rounding_widens_the_slack_but_not_the_gap_between_thresholds(tmp_path):
+    artifact = compile_small(
+        tmp_path, real("x"), "x' = min[1.0, x + 0.1];", "-K * (x > 0.3)", within(0, 1, "x")
+    )
+    states, q, _ = policy_q(artifact, [(0.05,), (0.25,)])
+    assert artifact.bound.SLACK > 1 and not artifact.manifest["tight"]
+    assert artifact.bound.lower_bound(states) == pytest.approx(q, abs=1e-3)
+
+
+def test_a_reward_with_no_provable_tail_is_not_proven(tmp_path):
+    artifact = compile_small(tmp_path, real("x"), "x' = x - 1;", "K * x")
+    assert artifact.bound.GUARANTEE == "sampled" and "do not bound" in artifact.manifest["terms"][0]["reason"]
+
+
+def test_noise_in_the_reward_counts_by_its_mean(tmp_path):
+    bound = compile_small(tmp_path, COUNTER, "n' = n;", "K * Normal(3, 9) + go * Uniform(0, 2)").bound
+    assert bound.GUARANTEE == "proven" and bound.lower_bound([[0]])[0] == pytest.approx([69, 70])
+
+
+def test_a_discount_of_one_becomes_one_minus_the_inverse_horizon(tmp_path):
+    artifact = compile_small(tmp_path, COUNTER, "n' = n;", "K", task_options={"settings": "discount = 1.0;"})
+    assert artifact.bound.lower_bound([[0]])[0] == pytest.approx([24, 24])
+    assert "1 - 1/horizon" in artifact.manifest["notes"][0]
+
+
+def test_a_change_at_the_first_of_ten_dams_is_one_dimensional(tmp_path, compiled):
+    dams = [f"t{number}" for number in range(1, 11)]
+    feeds = " ".join(f"FEEDS({up}, {down});" for up, down in itertools.pairwise(dams))
+    text = (DOMAINS / "reservoir/source.rddl").read_text()
+    (tmp_path / "ten.rddl").write_text(
+        text.replace("FEEDS(t1, t2);", feeds).replace("{t1, t2}", f"{{{', '.join(dams)}}}")
+    )
+    artifact = rddl_transfer.compile(
+        DOMAINS / "reservoir/domain.rddl",
+        tmp_path / "ten.rddl",
+        set={"LOW-PENALTY(t1)": 0.5},
+        policy=bundled_policy("reservoir"),
+        output=tmp_path / "out",
+    )
+    assert artifact.manifest["terms"][-1] == compiled("reservoir").manifest["terms"][-1]
+    assert artifact.bound.GUARANTEE == "sampled" and len(artifact.bound.ACTIONS) == 1024
+    assert np.isfinite(artifact.bound.lower_bound(artifact.simulator.reset(), [5])).all()

@@ -1,0 +1,105 @@
+"""What the methods learn."""
+
+import numpy as np
+import pytest
+
+import rddl_transfer
+from brute_force import Solved
+from helpers import compile_small, within
+from rddl_transfer.runner.settings import METHODS
+from rddl_transfer.runner.trained import load_trained
+from reference import branching
+
+COUNTER = "n : { state-fluent, int, default = 0 };"
+
+
+def mean_return(run, method, episodes):
+    return np.mean(
+        [point.value for point in run.curves if point.method == method and point.episode in episodes]
+    )
+
+
+def learned(run, method, states):
+    return np.mean(
+        [load_trained(run, method, seed).q_values(np.array(states, float)) for seed in range(run.plan.seeds)],
+        axis=0,
+    )
+
+
+def test_md_dqn_plus_has_q_star_as_its_fixed_point_and_algorithm_1_does_not(tmp_path):
+    """Two states and a noisy reward. The source policy always goes, which is right in only one of them."""
+    task = (COUNTER, "n' = Bernoulli(0.3 + 0.4 * go);", "4 * n' - K * go * n", within(0, 1, "n"))
+    artifact = compile_small(tmp_path, *task, task_options={"settings": "discount = 0.5;"})
+    sampler, bound = branching(artifact), artifact.bound
+    solved = Solved(
+        [(0.0,), (1.0,)], 2, lambda state, action: sampler.outcomes(state, bound.ACTIONS[action]), 0.5
+    )
+    options = {"methods": ["md-dqn", "md-dqn-plus"], "seeds": 8, "episodes": 300, "epsilon_end": 1.0}
+    run = rddl_transfer.train(artifact, tmp_path / "run", **options)
+    optimal = solved.q_optimal()
+    assert (optimal - bound.lower_bound(solved.array)).min() > 0.1
+    assert learned(run, "md-dqn-plus", solved.array) == pytest.approx(optimal, abs=0.03)
+    assert (learned(run, "md-dqn", solved.array) - optimal).min() > 0.7
+
+
+@pytest.mark.parametrize("options", [{}, {"horizon": 1}, {"horizon": 3}, {"source_q": "sampled"}])
+def test_md_dqn_plus_starts_no_worse_than_the_source_policy(tmp_path, compiled, options):
+    run = rddl_transfer.train(compiled("pick_and_place", **options), tmp_path / "run", seeds=2, episodes=0)
+    assert min(point.value for point in run.curves) >= 4.0986
+
+
+def test_md_dqn_plus_overcomes_a_harmful_source_policy(tmp_path, compiled):
+    methods = ["dqn", "md-dqn-plus"]
+    run = rddl_transfer.train(
+        compiled("pick_and_place", "negative"), tmp_path / "run", methods=methods, seeds=4, episodes=150
+    )
+    assert mean_return(run, "md-dqn-plus", range(151)) >= mean_return(run, "dqn", range(151))
+    assert mean_return(run, "md-dqn-plus", [140, 150]) > 3
+
+
+def test_every_method_learns_on_the_same_number_of_steps(tmp_path, compiled):
+    run = rddl_transfer.train(
+        compiled("powergen", "negative"), tmp_path / "run", methods=METHODS, seeds=2, episodes=100
+    )
+    assert all(point.env_steps == 20 * point.episode for point in run.curves)
+    assert min(mean_return(run, method, [90, 100]) for method in METHODS) > -60
+
+
+def test_learning_bootstraps_through_time_outs_but_not_through_termination(tmp_path):
+    artifact = compile_small(
+        tmp_path, COUNTER, "n' = go;", "K + go", "termination { n == 1; };" + within(0, 1, "n")
+    )
+    run = rddl_transfer.train(artifact, tmp_path / "run", methods="dqn", seeds=2, episodes=250)
+    assert learned(run, "dqn", [[0]])[0] == pytest.approx([20, 3], abs=0.3)
+
+
+@pytest.mark.parametrize("source_q", ["auto", "sampled"])
+def test_illegal_actions_are_never_taken(tmp_path, source_q):
+    task = (
+        COUNTER,
+        "n' = mod[n + 1, 3];",
+        "100 * go * (n == 1) + K * go",
+        "action-preconditions { go => n ~= 1; };" + within(0, 2, "n"),
+    )
+    artifact = compile_small(tmp_path, *task, source_q=source_q)
+    run = rddl_transfer.train(
+        artifact, tmp_path / "run", methods=["dqn", "md-dqn", "ppr", "md-dqn-plus"], seeds=1, episodes=40
+    )
+    best = sum(2 * 0.9**step for step in range(12) if step % 3 != 1)
+    assert max(point.value for point in run.curves) == pytest.approx(best)
+    assert all(mean_return(run, method, [40]) == pytest.approx(best) for method in run.plan.methods)
+
+
+def test_a_sampled_bound_stays_within_its_budget(tmp_path, compiled):
+    options = {"methods": ["dqn", "md-dqn"], "seeds": 2, "episodes": 30, "rollout_budget": 500}
+    results = rddl_transfer.train(
+        compiled("reservoir", source_q="sampled"), tmp_path / "run", **options
+    ).results
+    assert 0 < results["md-dqn"]["rollout_steps"] <= 500 * results["md-dqn"]["training_steps"]
+    assert results["md-dqn"]["rollout_seconds"] > 0 == results["dqn"]["rollout_steps"]
+
+
+def test_training_on_pyrddlgym(tmp_path, compiled):
+    options = {"seeds": 1, "episodes": 10, "simulator": "pyrddlgym", "evaluation_episodes": 32}
+    run = rddl_transfer.train(compiled("pick_and_place"), tmp_path / "run", **options)
+    assert [point.episode for point in run.curves] == [0, 10] and run.curves[0].value >= 4.0986

@@ -1,0 +1,199 @@
+"""Runs repeat, survive interruption, and do not depend on where they ran."""
+
+import contextlib
+import errno
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import rddl_transfer
+from corpus import PROBLEMS
+from helpers import COMMAND, run, snapshot
+from rddl_transfer import InputError
+from rddl_transfer.runner import jobs
+from rddl_transfer.runner.settings import METHODS
+
+
+def wait_for(condition):
+    for _ in range(6000):
+        if result := condition():
+            return result
+        time.sleep(0.02)
+    raise TimeoutError
+
+
+def results(folder):
+    return {
+        name: data for name, data in snapshot(folder).items() if name.startswith(("curves.csv", "weights/"))
+    }
+
+
+@pytest.fixture(scope="module")
+def long_run(compiled, tmp_path_factory):
+    options = {"methods": "md-dqn-plus", "seeds": 2, "episodes": 900}
+    return rddl_transfer.train(compiled("powergen"), tmp_path_factory.mktemp("long") / "run", **options)
+
+
+def test_the_command_writes_what_the_interface_promises(tmp_path, compiled):
+    (tmp_path / "settings.toml").write_text(
+        '\ufeffseeds = 2\nmethods = ["dqn"]\nlearning-rate = 0.002\nwidth = 8\n'
+    )
+    options = ["--config", tmp_path / "settings.toml", "--width", 16, "--episodes", 20, "--tensorboard"]
+    result = run("train", compiled("powergen").path, "-o", tmp_path / "run", *options, check=True)
+    opened = rddl_transfer.Run(tmp_path / "run")
+    assert (
+        (opened.path / "curves.csv")
+        .read_text()
+        .startswith("method,seed,episode,env_steps,return\ndqn,0,0,0,")
+    )
+    assert [point[:3] for point in opened.curves] == [
+        ("dqn", seed, episode) for seed in (0, 1) for episode in (0, 10, 20)
+    ]
+    assert (opened.plan.settings.width, opened.plan.settings.learning_rate) == (16, 0.002)
+    assert (opened.path / "curves.png").read_bytes().startswith(
+        b"\x89PNG"
+    ) and "final return" in result.stdout
+    logged = EventAccumulator(str(opened.path / "tensorboard")).Reload().Scalars("dqn/seed 1")
+    assert [event.value for event in logged] == pytest.approx([point.value for point in opened.curves[3:]])
+
+
+@pytest.mark.parametrize("problem", ["bundled", "sampled and ending early"])
+def test_grouping_and_checkpoints_change_nothing(tmp_path, compiled, monkeypatch, problem):
+    artifact = compiled("reservoir")
+    if problem != "bundled":
+        files = PROBLEMS["Blackjack_arcade"].files
+        artifact = rddl_transfer.compile(
+            *files, policy=lambda seen: {"hit": False}, source_q="sampled", output=tmp_path / "a"
+        )
+    options = {
+        "methods": [method for method in METHODS if method != "warm-start"],
+        "episodes": 20,
+        "rollout_budget": 5000,
+    }
+    together = rddl_transfer.train(artifact, tmp_path / "together", seeds=3, **options)
+    monkeypatch.setattr(jobs, "SLICE_SECONDS", 0.01)
+    monkeypatch.setattr("rddl_transfer.training.LARGEST_GROUP", 1)
+    apart = rddl_transfer.train(artifact, tmp_path / "apart", seeds=3, **options)
+    assert results(apart.path) == results(together.path)
+    assert len({point.value for point in together.curves if point.method == "dqn"}) > 3
+
+
+@pytest.mark.parametrize(("interruption", "resuming"), [(signal.SIGKILL, ["--jobs", 2]), (signal.SIGINT, [])])
+def test_resuming_gives_the_curves_of_an_unbroken_run(tmp_path, compiled, long_run, interruption, resuming):
+    command = ["train", str(compiled("powergen").path), "-o", str(tmp_path / "run")]
+    process = subprocess.Popen(
+        [*COMMAND, *command, "--seeds", "2", "--episodes", "900"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    wait_for(lambda: list(tmp_path.glob("run/checkpoints/*.npz")))
+    process.send_signal(interruption)
+    assert b"Traceback" not in process.communicate()[1]
+    run(*command, "--resume", *resuming, check=True)
+    assert results(tmp_path / "run") == results(long_run.path)
+
+
+def test_earlier_results_are_never_destroyed(tmp_path, compiled, monkeypatch):
+    artifact, folder = compiled("powergen"), tmp_path / "run"
+    rddl_transfer.train(artifact, folder, seeds=1, episodes=10)
+    before = snapshot(folder)
+    for given, options, message in [
+        (artifact, {}, "use --resume"),
+        (artifact, {"resume": True, "seeds": 2}, "cannot resume with seeds"),
+        (compiled("powergen", "negative"), {"resume": True}, "cannot resume on"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            rddl_transfer.train(given, folder, **options)
+
+    def disk_is_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", disk_is_full)
+    with pytest.raises(InputError, match="No space left"):
+        rddl_transfer.train(artifact, folder, resume=True)
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": "mddqn"}, "did you mean 'md-dqn'"),
+        ({"seeds": 0}, "seeds must be"),
+        ({"tua": 0.1}, "did you mean 'tau'"),
+        ({"device": "cuda:99"}, "no such GPU"),
+    ],
+)
+def test_bad_options(tmp_path, compiled, options, message):
+    with pytest.raises(InputError, match=message):
+        rddl_transfer.train(compiled("powergen"), tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.fixture
+def ray_head(tmp_path_factory):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    options = (
+        f"--head --block --node-ip-address=127.0.0.1 --port={port} --num-cpus=2 --include-dashboard=false"
+    )
+    options += " --disable-usage-stats --object-store-memory=200000000"
+    # Without clusters Ray keeps to loopback, and does not look for this machine's outside address.
+    environment = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    log = tmp_path_factory.mktemp("ray") / "log"
+    with log.open("w") as output, pytest.MonkeyPatch.context() as patch:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        head = psutil.Popen(
+            [Path(sys.executable).with_name("ray"), "start", *options.split()],
+            stdout=output,
+            env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        )
+        try:
+            wait_for(lambda: "Ray runtime started" in log.read_text())
+            yield f"127.0.0.1:{port}", head
+        finally:
+            for process in [*head.children(recursive=True), head]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            head.wait()
+
+
+def test_ray_with_a_worker_killed_mid_run(tmp_path, compiled, long_run, ray_head):
+    address, head = ray_head
+    killed = []
+
+    def kill_a_worker():
+        wait_for(lambda: list(tmp_path.glob("run/checkpoints/*.npz")))
+        workers = wait_for(
+            lambda: [p for p in head.children(recursive=True) if "ray::advance" in "".join(p.cmdline())]
+        )
+        workers[0].kill()
+        killed.append(workers[0])
+
+    killer = threading.Thread(target=kill_a_worker)
+    killer.start()
+    run(
+        "train",
+        compiled("powergen").path,
+        "-o",
+        tmp_path / "run",
+        "--seeds",
+        2,
+        "--episodes",
+        900,
+        "--ray",
+        address,
+        check=True,
+    )
+    killer.join()
+    assert killed and results(tmp_path / "run") == results(long_run.path)
