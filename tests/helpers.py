@@ -31,7 +31,8 @@ def write_task(
     domain, instance = folder / "domain.rddl", folder / "instance.rddl"
     domain.write_text(
         f"domain small {{\n{f'types {{ {types} }};' if types else ''}\n"
-        "pvariables { K : { non-fluent, real, default = 1.0 }; go : { action-fluent, bool, default = false };\n"
+        "pvariables { K : { non-fluent, real, default = 1.0 };"
+        " go : { action-fluent, bool, default = false };\n"
         f"{pvariables} }};\ncpfs {{ {cpfs} }};\nreward = {reward};\n{more}\n}}\n"
     )
     sections = (f"objects {{ {objects} }};" if objects else "") + (

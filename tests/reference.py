@@ -86,7 +86,7 @@ def branching(artifact):
 def policy_q(artifact, starts, choose=None, most_states=3000):
     """The valid `starts` and the policy's Q at them, by brute force on the floats that pyRDDLGym computes.
 
-    `choose(sampler, state)` gives the policy's action as a dict. An illegal one falls back to the first legal.
+    `choose(sampler, state)` gives the policy's action. An illegal one falls back to the first legal.
     """
     sampler, bound = branching(artifact), artifact.bound
     starts = [state for state in dict.fromkeys(starts) if sampler.is_valid(state)]

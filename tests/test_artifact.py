@@ -39,9 +39,9 @@ def test_the_module_works_alone(tmp_path, compiled, source_q):
     artifact = compiled("pick_and_place", source_q=source_q)
     (tmp_path / "moved.py").write_bytes(artifact.read("lower_bound.py"))
     script = (
-        "import sys, numpy; before = set(sys.modules); import moved\n"
-        "print(moved.lower_bound(moved.encode([{'x': 5.0, 'y': 2.0, 'has-object': True}]))[0, 0])\n"
-        "print({name.split('.')[0] for name in set(sys.modules) - before} - set(sys.stdlib_module_names))"
+        "import sys, numpy.random; before = set(sys.modules); import moved\n"
+        "print(moved.lower_bound([[5.0, 2.0, 1.0]])[0, 0])\n"
+        "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     value, imported = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split(
         "\n", 1
@@ -51,8 +51,8 @@ def test_the_module_works_alone(tmp_path, compiled, source_q):
 
 def test_compiling_and_inspecting_never_import_torch(tmp_path):
     script = (
-        "import sys, rddl_transfer as r; *pair, policy, out = sys.argv[1:]\n"
-        "r.diff(*pair, output=out); r.inspect(r.compile(*pair, policy=policy, output=out), html=out + '.html')\n"
+        "import sys, rddl_transfer as r; *pair, policy, out = sys.argv[1:]; r.diff(*pair, output=out)\n"
+        "r.inspect(r.compile(*pair, policy=policy, output=out), html=out + '.html')\n"
         "print('torch' in sys.modules)"
     )
     assert (

@@ -105,7 +105,8 @@ DRAWS = [
     "Beta(2, 5)", "Geometric(0.2)", "Pareto(3, 2)", "Student(4)", "Gumbel(1, 2)", "Laplace(1, 2)", "Cauchy(1, 2)",
     "Gompertz(2, 3)", "ChiSquare(3)", "Kumaraswamy(2, 5)", "Bernoulli(0.3) + Bernoulli(0.3)",
     "W(UnnormDiscrete_{?i:o}[W(?i)])", "sum_{?i:o}[Bernoulli(0.5)]", "sum_{?i:o}[W(?i) * normal(?i)]",
-    "sum_{?i:o}[W(?i) * student(?i)]", "sum_{?i:o}[W(?i) * shares(?i)]", "sum_{?i:o}[W(?i) * counts(?i)]",
+    "sum_{?i:o}[W(?i) * student(?i)]", "sum_{?i:o}[W(?i) * shares(?i)]",
+    "sum_{?i:o}[W(?i) * counts(?i)]",
     "sum_{?i:o, ?j:o}[W(?i) * inverted(?i, ?j)]", "sum_{?i:o, ?j:o}[W(?i) * factor(?i, ?j)]",
     "det_{?i:o, ?j:o}[skewed(?i, ?j)]",
 ]  # fmt: skip

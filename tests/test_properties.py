@@ -33,7 +33,7 @@ def compile_random(folder, seed, inexact=False, **options):
 
 
 def on_an_inexact_joint_cut(states, count):
-    """Off the lattice, a comparison of two reals at its threshold is left to rounding (docs/guarantees.md)."""
+    """Off the lattice, rounding decides a comparison of two reals at its threshold (docs/guarantees.md)."""
     if count < 2:
         return np.zeros(len(states), bool)
     x, y = states[:, :2].T

@@ -19,7 +19,9 @@ PROBE = """<script>
 const faults = [];
 for (const graph of document.querySelectorAll('.graph')) {
   const boxes = [...graph.querySelectorAll('rect')].map(rect => rect.getBBox());
-  graph.querySelectorAll('text').forEach((text, i) => { if (text.getBBox().width > boxes[i].width) faults.push('spill'); });
+  graph.querySelectorAll('text').forEach((text, i) => {
+    if (text.getBBox().width > boxes[i].width) faults.push('spill');
+  });
   boxes.forEach((a, i) => boxes.slice(0, i).forEach(b => {
     if (a.y === b.y && a.x < b.x + b.width && b.x < a.x + a.width) faults.push('overlap');
   }));

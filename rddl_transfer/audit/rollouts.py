@@ -18,6 +18,8 @@ from rddl_transfer.runner.reference import ReferenceSimulator
 
 LAST_WEIGHT = 2e-3
 SCREENING_STEPS, SCREENING_ROLLOUTS = 1_500_000, 64
+# With this many fluents and actions, steps cost enough to halve their number.
+WIDTH_FOR_HALF = 100
 SUSPECTS, LEAST_ROLLOUTS = 2, 30
 # A sampled bound may be above the truth at 1% of pairs, by a small part of the return's deviation.
 SAMPLED_EXCESS = 0.1
@@ -34,7 +36,10 @@ class BoundAudit:
     def check(self, states: np.ndarray, actions: np.ndarray, pooled: int, reference_steps: int) -> Check:
         """The first `pooled` pairs are all tested. The others are screened as far as the budget goes."""
         repeats = SCREENING_ROLLOUTS if self._compiled.NOISE else 1
-        screened = max(pooled, SCREENING_STEPS // (self._length * repeats))
+        steps = (
+            SCREENING_STEPS * WIDTH_FOR_HALF // (WIDTH_FOR_HALF + states.shape[1] + len(self._bound.ACTIONS))
+        )
+        screened = max(pooled, steps // (self._length * repeats))
         states, actions = states[:screened], actions[:screened]
         claims = np.asarray(self._bound.lower_bound(states), float)[np.arange(len(states)), actions]
         check = Check("bound", f"{len(states):,} state-action pairs screened")

@@ -125,7 +125,7 @@ def _check_running(dynamics: Dynamics, pair: Pair, discount: float) -> None:
     suspects, detector = fault_detector(
         [*dynamics.next_state.values(), pair.target_reward], dynamics.range_of
     )
-    if not suspects and dynamics.state_preconditions is TRUE:
+    if not suspects and not dynamics.requirements:
         return
     probe = load_module(simulator_source(dynamics, detector, discount), "simulator.py")
     if not probe.legal_actions(probe.reset()).any():

@@ -79,7 +79,7 @@ def _rolled_out(policy: Policy, rewards: Sequence[Expr]) -> dict[Expr, Expr]:
     dynamics = policy.dynamics
     roots = [*rewards, dynamics.termination, *dynamics.breakable_invariants]
     if policy.is_allowed is not TRUE:
-        roots += [policy.is_allowed, dynamics.state_preconditions]
+        roots += [policy.is_allowed, *dynamics.requirements]
     needed = reach(dependency_graph(dynamics.next_state | policy.choice), roots)
     return {fluent: value if fluent in needed else fluent for fluent, value in dynamics.next_state.items()}
 
@@ -111,8 +111,8 @@ def _with_needs(helpers: Iterable[str]) -> set[str]:
 
 def _render(template: str, dynamics: Dynamics, bodies: dict[str, Body], **context: Any) -> str:
     variables = fluent_variables(dynamics)
-    if dynamics.state_preconditions is not TRUE:
-        bodies["legal"] = generate([dynamics.state_preconditions], variables)
+    if dynamics.requirements:
+        bodies["legal"] = generate(list(dynamics.requirements), variables)
     return (
         _environment()
         .get_template(template)
@@ -128,6 +128,7 @@ def _render(template: str, dynamics: Dynamics, bodies: dict[str, Body], **contex
             state_variables=[variables[fluent] for fluent in dynamics.states],
             action_variables=[variables[fluent] for fluent in dynamics.action_fluents],
             bodies=bodies,
+            needed_by=[np.flatnonzero(mask).tolist() for mask in dynamics.requirements.values()],
             helpers=_with_needs(helper for body in bodies.values() for helper in body.helpers),
             **context,
         )

@@ -13,7 +13,7 @@ from rddl_transfer.language import syntax as s
 from rddl_transfer.language.task import Task, ground_name
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.actions import check_trainable, joint_actions
-from rddl_transfer.model.expr import FALSE, TRUE, Expr, constant, find
+from rddl_transfer.model.expr import FALSE, Expr, constant, find
 from rddl_transfer.model.ground import Grounder
 from rddl_transfer.model.intervals import ANYTHING, Interval, Intervals, narrowed
 from rddl_transfer.model.operators import Op
@@ -48,15 +48,24 @@ class Dynamics:
         return [before for before, held in zip(self.invariants, after) if self.range_of(held)[0] < 1]
 
     @cached_property
-    def state_preconditions(self) -> Expr:
-        """What can make one of the joint actions illegal."""
+    def requirements(self) -> dict[Expr, np.ndarray]:
+        """The preconditions as conditions on the state alone, each with a mask of the actions that need it."""
+        needed: dict[Expr, np.ndarray] = {}
         listed = {f: (column, column) for f, column in zip(self.action_fluents, self.joint_actions.T)}
         range_of = Intervals(self.ranges | listed)
-        return a.and_(c for c in self.preconditions if np.any(range_of(c)[0] < 1))
-
-    @cached_property
-    def always_has_action(self) -> bool:
-        return any(self.legal(index) is TRUE for index in range(min(len(self.joint_actions), 64)))
+        for precondition in self.preconditions:
+            in_doubt = np.flatnonzero(np.broadcast_to(range_of(precondition)[0] < 1, len(self.joint_actions)))
+            read = find([precondition], Op.ACTION)
+            rows = self.joint_actions[np.ix_(in_doubt, [self.action_fluents.index(f) for f in read])]
+            distinct, which = np.unique(rows, axis=0, return_inverse=True)
+            for index, values in enumerate(distinct):
+                (condition,) = a.substitute(
+                    [precondition], {f: typed_constant(v, f.type) for f, v in zip(read, values)}
+                )
+                for part in a.conjuncts(condition):
+                    mask = needed.setdefault(part, np.zeros(len(self.joint_actions), bool))
+                    mask[in_doubt[which.ravel() == index]] = True
+        return needed
 
     def action(self, index: int) -> dict[Expr, Expr]:
         values = self.joint_actions[index]
@@ -64,8 +73,7 @@ class Dynamics:
 
     def legal(self, index: int) -> Expr:
         """The states that allow one joint action."""
-        (condition,) = a.substitute([self.state_preconditions], self.action(index))
-        return TRUE if self.range_of(condition)[0] > 0 else condition
+        return a.and_(condition for condition, mask in self.requirements.items() if mask[index])
 
     def allows(self, choice: dict[Expr, Expr]) -> Expr:
         """The states in which these values of the action fluents are legal."""

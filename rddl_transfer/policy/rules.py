@@ -12,7 +12,7 @@ from rddl_transfer.language.files import File
 from rddl_transfer.language.task import Task, check_declarations, list_objects
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics
-from rddl_transfer.model.expr import FALSE, TRUE, Expr, postorder
+from rddl_transfer.model.expr import FALSE, TRUE, Expr
 from rddl_transfer.model.ground import Grounder
 
 FALLBACK = "where the policy's action is illegal, it takes the first legal entry of ACTIONS"
@@ -37,7 +37,7 @@ class Policy:
         if self.is_allowed is TRUE:
             return self.choice, TRUE
         dynamics, options = self.dynamics, [(self.is_allowed, self.choice)]
-        cost = len(postorder([dynamics.state_preconditions])) + len(self.choice)
+        cost = len(dynamics.requirements) + len(self.choice)
         for index in range(len(dynamics.joint_actions)):
             if index * cost > LARGEST_FALLBACK:
                 raise NotSymbolic("the preconditions are too large to follow the policy's fallback through")

@@ -52,10 +52,8 @@ def draw(boxes: dict[Hashable, Box], arrows: Sequence[Arrow], title: str, *, sid
         }
     else:
         centres = _untangled(layers, [link for route in routes for link in itertools.pairwise(route)], widths)
-    parts = [
-        f'<path class="{arrow.style}" d="{_curve([centres[key] for key in route], widths[route[0]] if sideways else 0)}"/>'
-        for arrow, route in zip(arrows, routes)
-    ]
+    curves = [_curve([centres[key] for key in route], widths[route[0]] * sideways) for route in routes]
+    parts = [f'<path class="{arrow.style}" d="{curve}"/>' for arrow, curve in zip(arrows, curves)]
     for key, box in boxes.items():
         x, y = centres[key]
         parts.append(
