@@ -31,7 +31,9 @@ class RandomPair:
                 f"abs[{name}{prime} - {pick(self.marks)}]",
                 f"2 * {name}{prime} - {mark}",
             ]
-            options += [f"x{prime} + y{prime}", f"x{prime} - y{prime}"] * (len(self.reals) - 1)
+            options += [f"x{prime} + {pick(['y', 'y', '2 * y'])}{prime}", f"x{prime} - y{prime}"] * (
+                len(self.reals) - 1
+            )
             return f"({pick(options)} {op} {mark})"
         return {
             "flag": f"flag{prime}",

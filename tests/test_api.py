@@ -1,5 +1,7 @@
 """The artifact and trained agents inside other people's code."""
 
+import itertools
+
 import numpy as np
 import pyRDDLGym
 import pytest
@@ -49,7 +51,7 @@ def test_diagrams_in_xaddpy(compiled, which):
     x, y, holds = (
         next(v for v in context.collect_vars(root) if str(v) == name) for name in ("x", "y", "has_object")
     )
-    for state in ([2.0, 6.0, 1], [2.5, 6.0, 1], [5.0, 2.0, 1], [3.5, 4.0, 0], [4.0, 2.0, 1]):
+    for state in itertools.product(np.arange(0, 7.5, 0.5).tolist(), [0.0, 2.0, 2.5, 4, 6, 7.0], [0, 1]):
         ours = (
             artifact.bound.lower_bound([state])[0, 1]
             if which == "bound"
@@ -58,4 +60,4 @@ def test_diagrams_in_xaddpy(compiled, which):
         theirs = context.evaluate(
             root, {holds: bool(state[2])}, {x: state[0], y: state[1]}, primitive_type=True
         )
-        assert theirs == pytest.approx(ours)
+        assert theirs == pytest.approx(ours, abs=1e-12)

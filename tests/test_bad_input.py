@@ -33,7 +33,7 @@ POLICY = bundled_policy("reservoir")
         ("default = 0.5", "default = 1.5", r":27:30: the probability of Bernoulli must be from 0 to 1"),
         ("RAIN-CHANCE(?d))", "water(?d) / 50)", r":27:30: in a reachable state, a probability"),
         ("bool, default = false };\n    };", "bool, default = 2 };\n    };", "'release' is of type bool"),
-        ("LOW(dam)  ", "level(dam)", "the reserved word 'level'"),
+        (" LOW(dam)  ", " level(dam)", "the reserved word 'level'"),
         ("[water(?d) >= 0.0]", "[release(?d)]", "cannot read the action-fluent"),
         ("[water(?d) >= 0.0]", "[water(?d) >= 50]", "the start state breaks this invariant"),
         ("default = 100.0", "default = 1e999", "too large"),
@@ -74,7 +74,7 @@ def test_faults_in_a_domain(tmp_path, old, new, message):
 )
 def test_faults_on_the_command_line(tmp_path, arguments, message):
     (tmp_path / "empty.rddl").write_text("")
-    (tmp_path / "cut.rddl").write_text(DOMAIN.read_text()[:700])
+    (tmp_path / "cut.rddl").write_text(DOMAIN.read_text().partition("+ RAINFALL")[0])
     (tmp_path / "wide.rddl").write_text(DOMAIN.read_text(), encoding="utf-16")
     result = run("compile", *arguments, "-o", "out", cwd=tmp_path)
     assert (result.returncode, result.stdout) == (2, "")

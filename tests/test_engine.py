@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import rddl_transfer
-from helpers import DOMAINS, bundled_policy, compile_small, real, within
+from brute_force import Solved
+from hand_models import Reservoir
+from helpers import DOMAINS, bundled, bundled_policy, compile_small, real, within
 from reference import assert_bounds, policy_q
 
 STEP = "min[4.0, max[0.0, {0} + {1}]]".format
@@ -137,6 +139,23 @@ def test_a_discount_of_one_becomes_one_minus_the_inverse_horizon(tmp_path):
     artifact = compile_small(tmp_path, COUNTER, "n' = n;", "K", task_options={"settings": "discount = 1.0;"})
     assert artifact.bound.lower_bound([[0]])[0] == pytest.approx([24, 24])
     assert "1 - 1/horizon" in artifact.manifest["notes"][0]
+
+
+def test_a_limit_on_the_water_of_both_dams_is_proven(tmp_path):
+    domain, source, _ = bundled("reservoir")
+    flood = "reward = -3 * ((sum_{?d : dam} [water(?d)]) > 110.0) -(sum_"
+    (tmp_path / "flood.rddl").write_text(domain.read_text().replace("reward = -(sum_", flood))
+    options = {"target_domain": tmp_path / "flood.rddl", "policy": bundled_policy("reservoir")}
+    bound = rddl_transfer.compile(domain, source, output=tmp_path / "out", **options).bound
+
+    def outcomes(state, action):
+        listed = Reservoir.outcomes(state, bound.ACTIONS[action], Reservoir.defaults)
+        return [(chance, reward - 3 * (sum(state) > 110), after) for chance, reward, after in listed]
+
+    solved = Solved([(45.0, 45.0), (50.5, 59.5), (30.25, 70.5), (30.75, 70.5)], 4, outcomes, 0.9)
+    policy = [bound.ACTIONS.index(Reservoir.policy(state)) for state in solved.states]
+    assert bound.GUARANTEE == "proven"
+    assert_bounds(bound, solved.array, solved.q_policy(policy), tight=True)
 
 
 def test_a_change_at_the_first_of_ten_dams_is_one_dimensional(tmp_path, compiled):

@@ -102,8 +102,8 @@ def test_numbers_that_pyrddlgym_rejects_are_read_but_never_written(tmp_path):
 DRAWS = [
     "Uniform(-1, 3)", "Normal(1, 4)", "Poisson(3.5)", "Poisson(900)", "Exponential(2)", "Weibull(1.5, 2)",
     "Gamma(0.4, 2)", "Gamma(5, 0.5)", "Binomial(12, 0.8)", "Binomial(5000, 0.3)", "NegativeBinomial(3, 0.4)",
-    "Beta(2, 5)", "Geometric(0.2)", "Pareto(3, 2)", "Student(4)", "Gumbel(1, 2)", "Laplace(1, 2)", "Cauchy(1, 2)",
-    "Gompertz(2, 3)", "ChiSquare(3)", "Kumaraswamy(2, 5)", "Bernoulli(0.3) + Bernoulli(0.3)",
+    "Beta(2, 5)", "Geometric(0.2)", "Pareto(3, 2)", "Student(4)", "Gumbel(1, 2)", "Laplace(1, 2)",
+    "Cauchy(1, 2)", "Gompertz(2, 3)", "ChiSquare(3)", "Kumaraswamy(2, 5)", "Bernoulli(0.3) + Bernoulli(0.3)",
     "W(UnnormDiscrete_{?i:o}[W(?i)])", "sum_{?i:o}[Bernoulli(0.5)]", "sum_{?i:o}[W(?i) * normal(?i)]",
     "sum_{?i:o}[W(?i) * student(?i)]", "sum_{?i:o}[W(?i) * shares(?i)]",
     "sum_{?i:o}[W(?i) * counts(?i)]",

@@ -39,7 +39,23 @@ def test_md_dqn_plus_has_q_star_as_its_fixed_point_and_algorithm_1_does_not(tmp_
     optimal = solved.q_optimal()
     assert (optimal - bound.lower_bound(solved.array)).min() > 0.1
     assert learned(run, "md-dqn-plus", solved.array) == pytest.approx(optimal, abs=0.03)
-    assert (learned(run, "md-dqn", solved.array) - optimal).min() > 0.7
+    floors = clipped = bound.lower_bound(solved.array)
+    for _ in range(60):
+        best = clipped.max(axis=1)
+        clipped = np.array(
+            [
+                [
+                    sum(
+                        chance * max(reward + 0.5 * best[solved.index[after]], floors[row, column])
+                        for chance, reward, after in sampler.outcomes(state, action)
+                    )
+                    for column, action in enumerate(bound.ACTIONS)
+                ]
+                for row, state in enumerate(solved.states)
+            ]
+        )
+    assert (clipped - optimal).min() > 0.4
+    assert learned(run, "md-dqn", solved.array) == pytest.approx(clipped, abs=0.15)
 
 
 @pytest.mark.parametrize("options", [{}, {"horizon": 1}, {"horizon": 3}, {"source_q": "sampled"}])

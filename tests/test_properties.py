@@ -37,7 +37,7 @@ def on_an_inexact_joint_cut(states, count):
     if count < 2:
         return np.zeros(len(states), bool)
     x, y = states[:, :2].T
-    is_near = [np.abs(4 * form - np.round(4 * form)) < 1e-9 for form in (x + y, x - y)]
+    is_near = [np.abs(4 * form - np.round(4 * form)) < 1e-9 for form in (x + y, x - y, x + 2 * y)]
     return np.any(is_near, axis=0) & ((x * 4 % 1 != 0) | (y * 4 % 1 != 0))
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -149,6 +150,7 @@ def ray_head(tmp_path_factory):
     options += " --disable-usage-stats --object-store-memory=200000000"
     # Without clusters Ray keeps to loopback, and does not look for this machine's outside address.
     environment = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     log = tmp_path_factory.mktemp("ray") / "log"
     with log.open("w") as output, pytest.MonkeyPatch.context() as patch:
         for name, value in environment.items():
@@ -159,7 +161,8 @@ def ray_head(tmp_path_factory):
             env=os.environ | {"PYTHONUNBUFFERED": "1"},
         )
         try:
-            wait_for(lambda: "Ray runtime started" in log.read_text())
+            wait_for(lambda: "Ray runtime started" in log.read_text() or head.poll() is not None)
+            assert head.poll() is None, log.read_text()
             yield f"127.0.0.1:{port}", head
         finally:
             for process in [*head.children(recursive=True), head]:

@@ -49,7 +49,7 @@ class Dynamics:
 
     @cached_property
     def requirements(self) -> dict[Expr, np.ndarray]:
-        """The preconditions as conditions on the state alone, each with a mask of the actions that need it."""
+        """The preconditions as conditions on the state alone, each with the actions that need it."""
         needed: dict[Expr, np.ndarray] = {}
         listed = {f: (column, column) for f, column in zip(self.action_fluents, self.joint_actions.T)}
         range_of = Intervals(self.ranges | listed)

@@ -17,13 +17,11 @@ WORTH_SCIPY = 400_000
 class Bellman:
     """Functions are given on the whole grid, and results on `cells`."""
 
-    def __init__(
-        self, backup: Backup, regression: Regression, spans: Spans, possible: np.ndarray, discount: float
-    ):
+    def __init__(self, backup: Backup, regression: Regression, spans: Spans, discount: float):
         self.cells, self.leaks, self.reward, self.reward_slopes = (
             backup.cells, backup.leaks, backup.reward, backup.reward_slopes,
         )  # fmt: skip
-        self.envelope = Envelope(spans, backup.branches.codes, possible)
+        self.envelope = Envelope(spans, backup.branches.codes, spans.grid.may_hold_states)
         self._rows, self._weights = backup.branches.rows, discount * backup.branches.chance
         self._pieces, self._piece_matrix = backup.branches.pieces, regression.piece_matrix()
 

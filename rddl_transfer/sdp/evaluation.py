@@ -66,7 +66,6 @@ class _Evaluator:
         self.asked = partition.decisions.count()
         self.spans = Spans(grid)
         self.regression = Regression(partition, self.spans, rounding, budget)
-        self.possible = grid.may_hold_states(np.arange(grid.size, dtype=np.int32))
         self.valid = valid_cells(grid, self.scope.valid, partition.decisions)
         self.layout = TableLayout(self.spans, rounding, self.scope.dynamics.states, self.valid)
         self.least_reward = self.largest_reward = self.largest_value = self.widest_gap = 0.0
@@ -95,11 +94,12 @@ class _Evaluator:
             floor=self.least_reward / (1 - self.discount) - allowance,
             slack=self.widest_gap + 2 * allowance,
             largest=self.largest_value,
+            keys=self.layout.keys,
         )
         return Evaluation(table, self.grid.size, value.backups + 1, self.grid.rounds)
 
     def _bellman(self, backup: Backup) -> Bellman:
-        return Bellman(backup, self.regression, self.spans, self.possible, self.discount)
+        return Bellman(backup, self.regression, self.spans, self.discount)
 
     def _policy_backups(self) -> Iterator[Backup]:
         decisions, actions = self.partition.decisions, self.scope.actions[0]

@@ -20,23 +20,36 @@ class TableLayout:
     def __init__(self, spans: Spans, rounding: Rounding, states: Sequence[Expr], valid: np.ndarray) -> None:
         grid = spans.grid
         self._columns = {fluent: index for index, fluent in enumerate(states)}
-        codes, lookups = np.zeros(1, np.int64), []
+        # A grid with a cell for every key is laid out whole. Any other is laid out cell by cell.
+        listed = None if grid.keys is None else grid.cells_in_bounds()
+        codes = keys = np.zeros(1, np.int64)
+        lookups = []
         for axis in grid.axes:
             if isinstance(axis, FiniteAxis):
-                cells = np.arange(axis.size)
+                cells = alike = np.arange(axis.size)
                 lookups.append(
                     Lookup(((self._columns[axis.fluent], 1),), axis.low + cells[1:] - 0.5, cells, True)
                 )
                 own_codes = cells * grid.stride(axis)
             else:
-                _, first = np.unique(3 * axis.position + axis.side, return_index=True)
+                _, first, alike = np.unique(
+                    3 * axis.position + axis.side, return_index=True, return_inverse=True
+                )
                 lookups.append(self._lookup(axis, first, rounding.radius, grid.rounds))
                 own_codes = spans.encode(axis, first, np.append(first[1:], axis.size) - 1)
-            codes = np.add.outer(codes, own_codes).ravel()
+            if listed is None:
+                codes = np.add.outer(codes, own_codes).ravel()
+            else:
+                digits = alike[grid.coordinate(axis, listed)]
+                codes, keys = codes + own_codes[digits], keys * len(own_codes) + digits
+        self.keys = None
+        if listed is not None:
+            self.keys, kept = np.unique(keys, return_index=True)
+            codes = codes[kept]
         self.lookups, self.size = tuple(lookups), len(codes)
         is_valid = np.zeros(grid.size, bool)
         is_valid[valid] = True
-        self._envelope = Envelope(spans, codes, is_valid)
+        self._envelope = Envelope(spans, codes, lambda keys: is_valid[grid.locate(keys)])
 
     def arrange(
         self, lower: np.ndarray, upper: np.ndarray, slopes: Slopes

@@ -21,7 +21,7 @@ from rddl_transfer.sdp.outcomes import Outcomes
 from rddl_transfer.sdp.scope import Scope, Step, is_bounded
 from rddl_transfer.xadd.axes import Bounds, CutAxis, is_bare, is_integral
 from rddl_transfer.xadd.cases import Cases, Pieces, as_pieces
-from rddl_transfer.xadd.grid import Decisions, Grid, check_size
+from rddl_transfer.xadd.grid import MOST_KEYS, Decisions, Grid, check_size
 from rddl_transfer.xadd.linear import Form, Linearizer, rational
 
 MOST_CUTS = 30_000
@@ -48,8 +48,7 @@ def cells_where(grid: Grid, cells: np.ndarray, condition: Expr, decisions: Decis
 
 
 def valid_cells(grid: Grid, valid: Expr, decisions: Decisions) -> np.ndarray:
-    cells = np.arange(grid.size, dtype=np.int32)
-    return cells_where(grid, cells[grid.in_bounds(cells) & grid.may_hold_states(cells)], valid, decisions)
+    return cells_where(grid, grid.cells_in_bounds(), valid, decisions)
 
 
 class Partition:
@@ -128,8 +127,10 @@ class Partition:
     def _check_budget(self) -> None:
         if any(len(cuts) > MOST_CUTS for cuts in self._cuts.values()):
             raise NotSymbolic(f"its backups need more than {MOST_CUTS:,} cut points on one axis")
-        sizes = [len(cuts) * (1 if is_integral(form) else 2) + 1 for form, cuts in self._cuts.items()]
-        check_size([*(axis.size for axis in self.scope.finite_axes), *sizes])
+        sizes = {form: len(cuts) * (1 if is_integral(form) else 2) + 1 for form, cuts in self._cuts.items()}
+        finite = [axis.size for axis in self.scope.finite_axes]
+        check_size([*finite, *(size for form, size in sizes.items() if is_bare(form))])
+        check_size([*finite, *sizes.values()], MOST_KEYS)
 
     def _grid(self) -> Grid:
         self._check_budget()

@@ -132,7 +132,7 @@ class Regression:
                 if (~inside & (chance > 0)).any():
                     chance, leaks = chance * inside, True
                 index = np.where(inside, index - axis.low, 0).astype(np.int32)
-            codes += index * np.int32(self._grid.stride(axis))
+            codes += index * np.int64(self._grid.stride(axis))
         if outcomes.count == 1 and not leaks:
             return None, codes, pieces, leaks
         return _merge_equal(chance, [codes, *pieces.values()]), codes, pieces, leaks

@@ -17,7 +17,7 @@ from rddl_transfer.sdp.partition import Partition
 from rddl_transfer.sdp.scope import is_bounded
 from rddl_transfer.xadd.axes import is_bare, is_integral
 from rddl_transfer.xadd.grid import FEASIBILITY_MARGIN, Grid
-from rddl_transfer.xadd.linear import Form, on_lattice
+from rddl_transfer.xadd.linear import LATTICE_BITS, Form, on_lattice
 
 # Rounding is followed for so many steps that all later rewards weigh at most this share of one reward.
 NEGLECTED = 1e-9
@@ -60,7 +60,7 @@ def analyse_rounding(partition: Partition, grid: Grid, discount: float) -> Round
         not attracting
         and all(linear.is_exact(magnitude) for linear in reals)
         and all(on_lattice(cut) for axis in axes for cut in axis.cuts)
-        and not (several and any(linear.scales or not on_lattice(linear.offset) for linear in moves.values()))
+        and not (several and any(linear.bits > LATTICE_BITS for linear in moves.values()))
     )
     if is_exact and not several and not any(linear.scales for linear in reals):
         # Adding exact constants rounds a value once for each coarser binade that it enters, and then no more.

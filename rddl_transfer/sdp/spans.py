@@ -1,32 +1,31 @@
 """Successors that are known only to lie in a box of cells. A backup takes the worst cell of the box.
 
-A code packs a flat cell index, for the widest cell of the box, with how far the box extends on each axis.
+A code packs the key of the widest cell of the box with how far the box extends on each axis.
 Codes of different axes add up.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.xadd.axes import CutAxis
-from rddl_transfer.xadd.grid import MOST_CELLS, Grid
+from rddl_transfer.xadd.grid import Grid
 
-CELL_BITS = MOST_CELLS.bit_length()
 MOST_MEMBERS = 2**24
 Slopes = dict[Expr, np.ndarray]
-
-
-def nominal_cell(codes: np.ndarray) -> np.ndarray:
-    return codes & (2**CELL_BITS - 1)
 
 
 class Spans:
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self._bits = (62 - CELL_BITS) // max(1, len(grid.cut_axes))
-        self._shift = {axis: CELL_BITS + i * self._bits for i, axis in enumerate(grid.cut_axes.values())}
+        key_bits = grid.key_count.bit_length()
+        self.key_mask = 2**key_bits - 1
+        self._bits = (62 - key_bits) // max(1, len(grid.cut_axes))
+        self._shift = {axis: key_bits + i * self._bits for i, axis in enumerate(grid.cut_axes.values())}
         self._extents: dict[CutAxis, dict[tuple[int, int], int]] = {axis: {(0, 0): 0} for axis in self._shift}
 
     def encode(self, axis: CutAxis, first: np.ndarray, last: np.ndarray) -> np.ndarray:
@@ -43,8 +42,8 @@ class Spans:
         return codes
 
     def members(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Every cell of every box that may hold a state, as (index of the box, cell), sorted by box."""
-        boxes, cells = np.arange(len(codes)), nominal_cell(codes)
+        """Every key of every box, as (index of the box, key), sorted by box."""
+        boxes, keys = np.arange(len(codes)), codes & self.key_mask
         for axis, extents in self._extents.items():
             below, above = np.array(list(extents)).T[
                 :, (codes[boxes] >> self._shift[axis]) & (2**self._bits - 1)
@@ -53,11 +52,8 @@ class Spans:
             if counts.sum() > MOST_MEMBERS:
                 raise NotSymbolic("its successors spread over too many cells")
             offsets = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts + below, counts)
-            boxes, cells = (
-                np.repeat(boxes, counts),
-                np.repeat(cells, counts) + offsets * self.grid.stride(axis),
-            )
-        return boxes, cells
+            boxes, keys = np.repeat(boxes, counts), np.repeat(keys, counts) + offsets * self.grid.stride(axis)
+        return boxes, keys
 
 
 class Envelope:
@@ -66,20 +62,22 @@ class Envelope:
     A box takes its slopes from one of its cells, and the others' difference is charged to the intercept.
     """
 
-    def __init__(self, spans: Spans, codes: np.ndarray, counted: np.ndarray) -> None:
+    def __init__(self, spans: Spans, codes: np.ndarray, counts: Callable[[np.ndarray], np.ndarray]) -> None:
+        """`counts` says of some keys which of them a box must allow for."""
         self._grid = spans.grid
-        is_box = codes >= 2**CELL_BITS
+        is_box = codes > spans.key_mask
         boxes, which = np.unique(codes[is_box], return_inverse=True)
         # Indices into a function's cells followed by its boxes.
-        self.columns = codes.astype(np.int32)
+        self.columns = self._grid.locate(codes)
         self.columns[is_box] = self._grid.size + which
-        self._nominal = nominal_cell(boxes)
+        widest = boxes & spans.key_mask
         owners, members = spans.members(boxes)
-        is_counted = counted[members]
+        is_counted = counts(members)
         is_empty = np.bincount(owners[is_counted], minlength=len(boxes)) == 0
-        keep = is_counted | (is_empty[owners] & (members == self._nominal[owners]))
-        self._owners, self.members = owners[keep], members[keep]
+        keep = is_counted | (is_empty[owners] & (members == widest[owners]))
+        self._owners, self.members = owners[keep], self._grid.locate(members[keep])
         self._starts = np.searchsorted(self._owners, np.arange(len(boxes)))
+        self._nominal = np.where(counts(widest), self._grid.locate(widest), self.members[self._starts])
 
     def slopes(self, slopes: Slopes) -> Slopes:
         return {fluent: np.concatenate([slope, slope[self._nominal]]) for fluent, slope in slopes.items()}

@@ -51,7 +51,7 @@ def xadd_text(diagram: Diagram) -> str:
     """xaddpy's text format, which is a tree without sharing."""
     if diagram.tree_size() > LARGEST_TREE:
         raise NotSymbolic(f"written as a tree it would have more than {LARGEST_TREE:,} nodes")
-    context, root = diagram_to_xaddpy(diagram)
+    context, root = diagram_to_xaddpy(diagram, for_file=True)
     for name in map(str, context.collect_vars(root)):
         if not symengine.sympify(name).is_Symbol:
             raise NotSymbolic(f"xaddpy would read the fluent '{name}' as a constant")
@@ -61,16 +61,17 @@ def xadd_text(diagram: Diagram) -> str:
         return path.read_text(encoding="utf-8")
 
 
-def diagram_to_xaddpy(diagram: Diagram) -> tuple[XADD, int]:
-    context, ids = XADD(), []  # type: tuple[XADD, list[int]]
-    decisions = {}
+def diagram_to_xaddpy(diagram: Diagram, *, for_file: bool = False) -> tuple[XADD, int]:
+    context, decisions = XADD(), {}
+    ids: list[int] = []
     # xaddpy orders decisions by creation, so parents go first.
     for node in reversed(diagram.nodes):
         if isinstance(node, Branch) and node.decision not in decisions:
             form, threshold, inclusive = node.decision
             named = [(name_of(fluent), weight) for fluent, weight in form]
+            in_floats = not for_file and any(fluent.type == "real" for fluent, _ in form)
             decisions[node.decision] = _decision(
-                context, named, None if node.decision.is_bool else threshold, inclusive
+                context, named, None if node.decision.is_bool else threshold, inclusive, in_floats
             )
     for node in diagram.nodes:
         if isinstance(node, Branch):
@@ -90,23 +91,26 @@ def tables_to_xaddpy(
     context = XADD()
     total = context.ZERO
     for table in tables:
-        if len(table.values) > LARGEST_TABLE:
+        if table.fringe > LARGEST_TABLE:
             raise NotSymbolic(
                 f"the bound has more than {LARGEST_TABLE:,} cells, which is too many for xaddpy"
             )
-        column = table.columns[action]
+        column = action if table.is_wide else table.columns[action]
         leaves = [symengine.S(value) for value in table.values[:, column].tolist()]
         for fluent, slope in table.slopes:
             leaves = [
                 leaf + s * symbol(fluents[fluent]) for leaf, s in zip(leaves, slope[:, column].tolist())
             ]
         *cells, floor = map(context.get_leaf_node, leaves)
+        if table.keys is not None:
+            listed = dict(zip(table.keys.tolist(), cells))
+            cells = [listed.get(key, floor) for key in range(table.fringe)]
         chains = []
         for form, edges, bins, _ in table.lookups:
             named = [(fluents[fluent], weight) for fluent, weight in form]
             is_bool = named[0][0] in bools
             decisions = [
-                _decision(context, named, None if is_bool else Fraction(edge), False) for edge in edges
+                _decision(context, named, None if is_bool else Fraction(edge), False, True) for edge in edges
             ]
             chains.append((decisions, bins[::-1] if is_bool else bins))
         for decisions, bins in reversed(chains):
@@ -124,16 +128,21 @@ def tables_to_xaddpy(
 
 
 def _decision(
-    context: XADD, form: list[tuple[str, int]], threshold: Fraction | None, inclusive: bool
+    context: XADD,
+    form: list[tuple[str, int]],
+    threshold: Fraction | None,
+    inclusive: bool,
+    in_floats: bool = False,
 ) -> tuple[int, bool]:
     """xaddpy's id for the decision, and whether its branches are the other way round."""
     if threshold is None:
         return context.get_dec_expr_index(symbol(form[0][0]), create=True)
     lead = min(form, key=lambda item: str(symbol(item[0])))[1]
     weighted = (symengine.Rational(weight, lead) * symbol(name) for name, weight in form)
-    left = sum(weighted, -_number(threshold / lead))
     relation = symengine.Le if inclusive == (lead > 0) else symengine.Lt
-    index, _ = context.get_dec_expr_index(relation(left, 0), create=True, canon=True)
+    # To SymEngine `0.0 <= 0` is false, so at a threshold both sides must be the same kind of number.
+    offset, zero = (float(threshold / lead), 0.0) if in_floats else (_number(threshold / lead), 0)
+    index, _ = context.get_dec_expr_index(relation(sum(weighted) - offset, zero), create=True, canon=True)
     return index, lead < 0
 
 

@@ -34,6 +34,7 @@ class Table:
     """Q(s, a) >= values[cell, columns[a]] + sum(slopes[j][cell, columns[a]] * s[j]) >= Q(s, a) - slack.
 
     In a fringe cell the bound is `floor`. `largest` is the greatest absolute value in a bounded cell.
+    A cell is the lookups' results as one mixed-radix number or, with `keys`, that number's place among them.
     """
 
     lookups: tuple[Lookup, ...]
@@ -43,6 +44,7 @@ class Table:
     floor: float
     slack: float
     largest: float
+    keys: np.ndarray | None = None
 
 
 def merge(tables: Sequence[Table]) -> list[Table]:
@@ -66,6 +68,8 @@ def rounded_down(table: Table) -> Table:
 
 
 def _add(first: Table, second: Table) -> Table | None:
+    if first.keys is not None or second.keys is not None:
+        return None
     by_form = [{lookup.form: lookup for lookup in table.lookups} for table in (first, second)]
     refined = {form: _refine(by_form[0].get(form), by_form[1].get(form)) for form in by_form[0] | by_form[1]}
     column_pairs, columns = np.unique([first.columns, second.columns], axis=1, return_inverse=True)
