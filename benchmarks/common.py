@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 os.environ["RDDL_TRANSFER_CACHE"] = str(OUT / "cache")
 OUT.mkdir(parents=True, exist_ok=True)
+SCRATCH = tempfile.TemporaryDirectory()
 
 
 class Timed(NamedTuple):
@@ -40,6 +42,11 @@ def timed(*command, check=True):
     if check and status:
         raise RuntimeError(result.output)
     return result
+
+
+def fresh():
+    """A path that nothing has used, which is removed when the benchmark ends."""
+    return Path(SCRATCH.name, uuid.uuid4().hex)
 
 
 def pair(domain, target="positive"):

@@ -1,7 +1,6 @@
-"""Policy evaluation of reservoir/positive in pyRDDLGym-symbolic. Prints the CPU seconds of its backups."""
+"""Policy evaluation of reservoir/positive in pyRDDLGym-symbolic."""
 
 import json
-import sys
 import tempfile
 import time
 import warnings
@@ -41,7 +40,3 @@ def evaluate(backups):
     )
     value = solver.solve()["value_dd"][-1]
     return mdp.context, value, time.process_time() - start
-
-
-if __name__ == "__main__":
-    print(evaluate(int(sys.argv[1]))[2])

@@ -3,7 +3,7 @@
 import os
 import sys
 
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
 with open(sys.argv[1], "w") as file:
     print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, file=file)
 sys.exit(os.waitstatus_to_exitcode(status))

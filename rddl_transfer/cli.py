@@ -1,6 +1,8 @@
 """The command line. Each command is a thin call of a function that the package exports."""
 
 # Typer reads the annotations at run time, and `--help` must not wait for NumPy or torch.
+import atexit
+import gc
 import inspect as introspection
 import sys
 from collections.abc import Callable
@@ -207,6 +209,9 @@ def report(
 
 
 def main() -> None:
+    # By default a fifth of a short command goes on searching freshly imported modules for garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except RddlTransferError as error:

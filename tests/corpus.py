@@ -25,6 +25,9 @@ class Problem(NamedTuple):
     def files(self):
         return self.instance.with_name("domain.rddl"), self.instance
 
+    def numbered(self, number):
+        return self._replace(instance=self.instance.with_name(f"instance{number}.rddl"))
+
     def change(self, folder):
         """Options for `diff` or `compile`: a non-fluent that only the reward feels, or else an added term."""
         task = read_pair(self.files).source

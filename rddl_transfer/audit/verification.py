@@ -20,8 +20,8 @@ from rddl_transfer.store.artifact import StoredArtifact
 
 WALKS, LONGEST_WALK = 48, 60
 DIFF_PAIRS = 600
-# pyRDDLGym steps for the bound's check. Tasks with many fluents step slowly, and get fewer.
-REFERENCE_STEPS, FLUENTS_FOR_HALF = 75_000, 30
+# pyRDDLGym steps for the bound's check. It interprets the domain at each one, so a long domain gets fewer.
+REFERENCE_STEPS, CHARACTERS_FOR_HALF = 100_000, 2500
 
 
 class Verdict(NamedTuple):
@@ -88,7 +88,11 @@ def _audit(
     checks.append(check_simulator(compiled, tasks["target"], states, actions, generator))
     announce("bound")
     distinct = np.sort(np.unique(np.column_stack([states, actions]), axis=0, return_index=True)[1])
-    steps = REFERENCE_STEPS * FLUENTS_FOR_HALF // (FLUENTS_FOR_HALF + states.shape[1])
+    steps = (
+        REFERENCE_STEPS
+        * CHARACTERS_FOR_HALF
+        // (CHARACTERS_FOR_HALF + len(stored.read("target/domain.rddl")))
+    )
     audit = BoundAudit(bound, compiled, tasks["target"], generator)
     return [*checks, audit.check(states[distinct], actions[distinct], pooled, steps)]
 

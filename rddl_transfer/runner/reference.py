@@ -100,15 +100,6 @@ class ReferenceSimulator:
             self._enter(state)
             return bool(self._sampler.check_action_preconditions(self._action(action), silent=True))
 
-    def is_valid(self, state: np.ndarray) -> bool:
-        """Whether an episode can be in this state and go on."""
-        with self._running():
-            self._enter(state)
-            return (
-                self._sampler.check_state_invariants(silent=True)
-                and not self._sampler.check_terminal_states()
-            )
-
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         try:
