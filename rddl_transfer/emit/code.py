@@ -1,4 +1,7 @@
-"""Ground expressions to straight-line NumPy code. Bools are bool arrays and all numbers are floats."""
+"""Ground expressions to straight-line NumPy code. Bools are bool arrays and numbers are floats.
+
+Inside a tree of `if` over small whole numbers, such as a policy's, they are bytes, which is much faster.
+"""
 
 from __future__ import annotations
 
@@ -56,26 +59,39 @@ def generate(roots: Sequence[Expr], variables: dict[Expr, str]) -> Body:
     readers = Counter([*roots, *(arg for expr in order for arg in expr.args)])
     # The code of a bool `if` repeats its condition.
     readers.update(expr.args[0] for expr in order if expr.op is Op.IF and expr.type == "bool")
-    writer = _Writer(variables)
+    writer = _Writer(variables, _exclusive_draws(order, readers))
     for expr in order:
         code = writer.translate(expr)
         if expr.args and (readers[expr] > 1 or len(code.text) > LONGEST_INLINED):
             code = writer.assign(code)
         writer.codes[expr] = code
     # A result may be fed back in, and `~` on a comparison of plain Python floats would give an int.
-    boxed = {
-        root: _call("np.float64", [writer.codes[root]])
-        for root in roots
+    results = [
+        _call("np.float64", [writer.codes[root]])
         if root.is_constant and root.type != "bool"
-    }
-    results = [boxed.get(root) or writer.codes[root] for root in roots]
+        else writer.wide(root)
+        for root in roots
+    ]
     statements, texts = _reuse_names(writer.assignments, results)
     return Body(statements, texts, writer.helpers, writer.noise)
 
 
+def _exclusive_draws(order: list[Expr], readers: Counter[Expr]) -> dict[Expr, Expr]:
+    """Of two like draws that only the two branches of one `if` read, the second can reuse the first's noise."""
+    branches = (expr.args[1:] for expr in order if expr.op is Op.IF)
+    return {
+        second: first
+        for first, second in branches
+        if first.op is second.op is Op.DRAW and first.payload[0] == second.payload[0]
+        if readers[first] == readers[second] == 1
+    }
+
+
 class _Writer:
-    def __init__(self, variables: dict[Expr, str]) -> None:
-        self._variables = variables
+    def __init__(self, variables: dict[Expr, str], shares_noise_with: dict[Expr, Expr]) -> None:
+        self._variables, self._shares_noise_with = variables, shares_noise_with
+        self._uniforms: dict[Expr, list[Code]] = {}
+        self._small: set[Expr] = set()
         self.codes: dict[Expr, Code] = {}
         self.assignments: list[tuple[str, Code]] = []
         self.helpers: set[str] = set()
@@ -86,8 +102,24 @@ class _Writer:
         self.assignments.append((name, code))
         return Code(name, True, (name,))
 
+    def wide(self, expr: Expr) -> Code:
+        code = self.codes[expr]
+        return Code(f"{code.operand}.astype(float)", True, code.reads) if expr in self._small else code
+
+    def _narrow(self, expr: Expr) -> Code | None:
+        if expr.is_constant and type(expr.payload) is int and 0 <= expr.payload < 256:
+            return Code(str(expr.payload), True)
+        return self.codes[expr] if expr in self._small else None
+
     def translate(self, expr: Expr) -> Code:
-        args = [self.codes[arg] for arg in expr.args]
+        if expr.op in (Op.IF, Op.EQUAL):
+            left, right = map(self._narrow, expr.args[-2:])
+            if left and right and expr.op is Op.EQUAL:
+                return _infix("==", [left, right])
+            if left and right:
+                self._small.add(expr)
+                return self._helper("pick", [self.codes[expr.args[0]], left, right])
+        args = [self.wide(arg) for arg in expr.args]
         match expr.op:
             case Op.CONSTANT:
                 return _constant(expr.payload)
@@ -97,8 +129,13 @@ class _Writer:
                 return args[0]
             case Op.DRAW:
                 name = expr.payload[0]
-                first, self.noise = self.noise, self.noise + NOISE_WIDTH.get(name, 1)
-                uniforms = [Code(f"noise[{index}]", True) for index in range(first, self.noise)]
+                if expr in self._shares_noise_with:
+                    uniforms = self._uniforms[self._shares_noise_with[expr]]
+                else:
+                    first, self.noise = self.noise, self.noise + NOISE_WIDTH.get(name, 1)
+                    uniforms = self._uniforms[expr] = [
+                        Code(f"noise[{i}]", True) for i in range(first, self.noise)
+                    ]
                 if name == "Bernoulli":
                     return _infix("<", [*uniforms, *args])
                 return self._helper(re.sub("(?<=.)(?=[A-Z])", "_", name).lower(), [*uniforms, *args])
