@@ -32,7 +32,8 @@ def river(dams, values, horizon=20, discount=0.9):
     path.write_text(
         f"non-fluents nf {{ domain = reservoir; objects {{ dam : {{{', '.join(names)}}}; }};"
         f" non-fluents {{ {' '.join(facts)} }}; }}\n"
-        f"instance river {{ domain = reservoir; non-fluents = nf; horizon = {horizon}; discount = {discount}; }}"
+        f"instance river {{ domain = reservoir; non-fluents = nf;"
+        f" horizon = {horizon}; discount = {discount}; }}"
     )
     return DOMAIN, path
 

@@ -6,7 +6,9 @@ from common import COMMAND, fresh, pair, timed, write_table
 
 from corpus import PROBLEMS
 
-LOAD = "import runpy, sys; m = runpy.run_path(sys.argv[1]); m['lower_bound']([[0] * len(m['STATE_FLUENTS'])], [0])"
+LOAD = """import runpy, sys
+module = runpy.run_path(sys.argv[1])
+module["lower_bound"]([[0] * len(module["STATE_FLUENTS"])], [0])"""
 
 
 def measure(files, first, second):

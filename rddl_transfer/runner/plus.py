@@ -20,12 +20,15 @@ from rddl_transfer.runner.problem import Problem
 from rddl_transfer.runner.replay import Batch
 
 # g, w and u move more slowly than v, so that noise does not undo the bound's ranking of the actions.
-ADVANTAGE_GAIN, VALUE_GATE_GAIN, RANKING_GATE_GAIN = 0.3, 0.3, 0.5
+ADVANTAGE_GAIN, VALUE_GATE_GAIN, RANKING_GATE_GAIN = 0.5, 0.3, 0.5
 # After the A outputs of g come w, u, v, and the share of the surprise that the target keeps.
 STATE_OUTPUTS = 4
 TIE_BREAK = 1e-4
 # With a sampled bound, f is too dear to read in every state, and this lead of the source action stands in.
-SOURCE_LEAD = 1.0
+SOURCE_LEAD = 0.5
+# The precision of a Gaussian prior that holds g at 0. The stand-in deserves little trust, but more where there
+# are many actions, and so few samples of each.
+PRECISION, STAND_IN_PRECISION_AN_ACTION = 600.0, 20.0
 
 
 class MdDqnPlus(MdDqn):
@@ -39,6 +42,8 @@ class MdDqnPlus(MdDqn):
         self.fields |= {"floor": 1} if problem.rolls_out else {}
         self._has_floors = problem.bound.GUARANTEE == "proven"
         self._slack = problem.bound.SLACK / problem.scale
+        self._precision = STAND_IN_PRECISION_AN_ACTION * self._count if problem.rolls_out else PRECISION
+        self._steps = 0
 
     def initialise(
         self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]
@@ -74,6 +79,7 @@ class MdDqnPlus(MdDqn):
         return values.clip(min=prior[..., count:-1])
 
     def remember(self, step: Step) -> dict[str, np.ndarray]:
+        self._steps = step.number + 1
         before, taken = step.before.prior, (np.arange(len(step.actions)), step.actions)
         prior, surprise = before[taken], np.zeros(len(before))
         if self.problem.is_tight:
@@ -101,6 +107,13 @@ class MdDqnPlus(MdDqn):
         error = (value - target).add_(batch["surprise"])
         if self._sampled:
             error.add_(value.sub_(batch["floor"]).clamp_(max=0))
-        advantages.zero_().scatter_(2, taken, error * ADVANTAGE_GAIN)
+        # The prior counts for more the noisier the errors are, and fades as the steps add up.
+        pull = (
+            error.square()
+            .mean(1, keepdim=True)
+            .mul_(self._precision / self._steps)
+            .clamp_(max=1 / self._count)
+        )
+        advantages.mul_(pull.mul_(ADVANTAGE_GAIN**2)).scatter_add_(2, taken, error * ADVANTAGE_GAIN)
         torch.mul(error, slopes, out=of_state)
         return outputs

@@ -31,7 +31,7 @@ class Settings:
     epsilon_episodes: int = _option(60, 1, 10**9, "Episodes over which that share falls.")
     replay_size: int = _option(50_000, 1, 10**7, "Transitions kept for each seed.")
     evaluation_episodes: int = _option(64, 32, 10**5, "Fresh episodes behind each point of a curve.")
-    rollout_budget: int = _option(1000, 0, 10**9, "Rollout steps of a sampled bound for each training step.")
+    rollout_budget: int = _option(250, 0, 10**9, "Rollout steps of a sampled bound for each training step.")
 
     def __post_init__(self) -> None:
         for option in fields(self):

@@ -16,6 +16,9 @@ class Budget:
         if amount > self._left[kind]:
             raise NotSymbolic(f"it is over the size budget of {self._limits[kind]:,} {kind}")
 
+    def spent(self, kind: str) -> int:
+        return self._limits[kind] - self._left[kind]
+
     def spend(self, kind: str, amount: int) -> None:
         self.check(kind, amount)
         self._left[kind] -= amount

@@ -76,7 +76,11 @@ class _Evaluator:
         del bellman
         shape = (self.layout.size, len(self.scope.steps))
         values, slopes = np.empty(shape), {fluent: np.empty(shape) for fluent in self.sloped}
+        before = self.budget.spent("transitions")
         for column in range(shape[1]):
+            # Actions cost much the same, so the first ones show whether the rest will fit.
+            usual = (self.budget.spent("transitions") - before) // max(column, 1)
+            self.budget.check("transitions", usual * (shape[1] - column) * 3 // 4)
             values[:, column], action_slopes = self._action_value(column, value)
             for fluent, slope in action_slopes.items():
                 slopes[fluent][:, column] = slope

@@ -14,7 +14,7 @@ import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model import algebra as a
-from rddl_transfer.model.expr import Expr, constant
+from rddl_transfer.model.expr import Expr, constant, postorder
 from rddl_transfer.model.operators import Op
 from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.outcomes import Outcomes
@@ -27,6 +27,8 @@ from rddl_transfer.xadd.linear import Form, Linearizer, rational
 MOST_CUTS = 30_000
 MOST_PASSES = 64
 BLOCK_ENTRIES = 2**21
+# An operation on linear pieces costs about as much as so many multiplications.
+PIECEWISE_COST = 4
 Cuts = dict[Form, set[Fraction]]
 # For each linear piece of a form's next value, the range of the form that it reads where it applies.
 Images = dict[Expr, tuple[float, float]]
@@ -38,7 +40,7 @@ def next_value(form: Form, step: Step) -> Expr:
 
 def blocks(cells: np.ndarray, outcomes: int = 1) -> Iterator[np.ndarray]:
     """Runs of cells small enough that their arrays stay in the processor's cache."""
-    size = min(2**16, max(1, BLOCK_ENTRIES // outcomes))
+    size = min(2**14, max(1, BLOCK_ENTRIES // outcomes))
     return (cells[start : start + size] for start in range(0, len(cells), size))
 
 
@@ -149,6 +151,8 @@ class Partition:
         for step in scope.steps:
             roots.update(dict.fromkeys([*(term for term, _ in step.rewards), *step.next_state.values()]))
         rewards = {term for step in scope.steps for term, _ in step.rewards}
+        work = sum(Outcomes([root]).count * len(postorder([root])) for root in roots)
+        Budget().check("multiplications", PIECEWISE_COST * len(cells) * work)
         for root in roots:
             for cases, drawn, _ in self._each_block(grid, cells, root):
                 value = cases(root, drawn)
