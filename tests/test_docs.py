@@ -44,7 +44,7 @@ def test_the_readme(tmp_path):
 
 def test_the_api_page(tmp_path):
     mean_return, fidelity = map(float, follow("docs/api.md", tmp_path).split()[-2:])
-    assert mean_return > 27.3415 and fidelity > 0.9
+    assert mean_return > 27.3415 and fidelity == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -77,7 +77,7 @@ def generate(roots: Sequence[Expr], variables: dict[Expr, str]) -> Body:
 
 
 def _exclusive_draws(order: list[Expr], readers: Counter[Expr]) -> dict[Expr, Expr]:
-    """Of two like draws that only the two branches of one `if` read, the second can reuse the first's noise."""
+    """Two like draws that only the two branches of one `if` read can share their noise."""
     branches = (expr.args[1:] for expr in order if expr.op is Op.IF)
     return {
         second: first

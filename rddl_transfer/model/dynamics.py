@@ -56,7 +56,7 @@ class Dynamics:
         for precondition in self.preconditions:
             in_doubt = np.flatnonzero(np.broadcast_to(range_of(precondition)[0] < 1, len(self.joint_actions)))
             read = find([precondition], Op.ACTION)
-            rows = self.joint_actions[np.ix_(in_doubt, [self.action_fluents.index(f) for f in read])]
+            rows = self.joint_actions[:, [self.action_fluents.index(f) for f in read]][in_doubt]
             distinct, which = np.unique(rows, axis=0, return_inverse=True)
             for index, values in enumerate(distinct):
                 (condition,) = a.substitute(

@@ -56,6 +56,7 @@ class _Extractor:
         allowed = TOLERANCE * np.abs(goal - chance) + 1e-9 * (1 + np.abs(goal))
         self._label(self._elsewhere)
         self._gather(teacher)
+        is_rule = np.isin(self._scores(self._elsewhere), (0, 1)).all()
         best: tuple[float, Tree, np.ndarray] | None = None
         for leaves in LEAF_COUNTS:
             for _ in range(ROUNDS_FOR_EACH_SIZE):
@@ -63,6 +64,9 @@ class _Extractor:
                 self._gather(_actor(tree))
                 reached = self._judge(_actor(tree))
                 shortfall = float(((goal - reached) / allowed).max())
+                # A teacher that gives only actions is someone's rule, which is to be copied and not just matched.
+                if is_rule and (wrong := self._disagreement(tree)):
+                    shortfall = max(shortfall, 1 + wrong)
                 if best is None or shortfall < best[0]:
                     best = (shortfall, tree, reached)
                 if shortfall <= 1:
@@ -80,6 +84,10 @@ class _Extractor:
             "tree_return": float(reached[0]),
         }
         return Extraction(tree, report)
+
+    def _disagreement(self, tree: Tree) -> float:
+        states, actions, _ = map(np.array, zip(*self._samples.values()))
+        return float(np.mean(_actor(tree)(states, self._simulator.legal_actions(states)) != actions))
 
     def _episodes(self, steps: int) -> int:
         return max(16, steps // self._simulator.HORIZON)

@@ -26,8 +26,8 @@ STATE_OUTPUTS = 4
 TIE_BREAK = 1e-4
 # With a sampled bound, f is too dear to read in every state, and this lead of the source action stands in.
 SOURCE_LEAD = 0.5
-# The precision of a Gaussian prior that holds g at 0. The stand-in deserves little trust, but more where there
-# are many actions, and so few samples of each.
+# The precision of a Gaussian prior that holds g at 0. The stand-in deserves little trust, but more where
+# there are many actions, and so few samples of each.
 PRECISION, STAND_IN_PRECISION_AN_ACTION = 600.0, 20.0
 
 

@@ -79,7 +79,7 @@ def _curve(points: list[tuple[float, float]], sideways_width: float) -> str:
         (x, y), (u, v) = points
         x, u = x + sideways_width / 2, u - sideways_width / 2
         return f"M{x:.0f} {y:.0f}C{(x + u) / 2:.0f} {y:.0f} {(x + u) / 2:.0f} {v:.0f} {u:.0f} {v:.0f}"
-    pieces = []
+    pieces: list[str] = []
     for (x, y), (u, v) in itertools.pairwise(points):
         y, v = y + HEIGHT / 2, v - HEIGHT / 2
         bends = f"{x:.0f} {(y + v) / 2:.0f} {u:.0f} {(y + v) / 2:.0f}"
