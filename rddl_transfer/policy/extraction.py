@@ -64,7 +64,7 @@ class _Extractor:
                 self._gather(_actor(tree))
                 reached = self._judge(_actor(tree))
                 shortfall = float(((goal - reached) / allowed).max())
-                # A teacher that gives only actions is someone's rule, which is to be copied and not just matched.
+                # A teacher that gives only actions is someone's rule, so it is copied and not just matched.
                 if is_rule and (wrong := self._disagreement(tree)):
                     shortfall = max(shortfall, 1 + wrong)
                 if best is None or shortfall < best[0]:

@@ -39,7 +39,7 @@ class Evaluation:
 
 def evaluate(scope: Scope, discount: float, horizon: int | None, budget: Budget) -> Evaluation:
     """With `horizon`, Q has that many backups and then a tail. Raises NotSymbolic past the size budget."""
-    depth = min(horizon or math.inf, steps_until(discount, UNRESOLVED_WEIGHT))
+    depth = min((horizon or math.inf) - 1, steps_until(discount, UNRESOLVED_WEIGHT))
     budget.check(
         "table values", check_size([axis.size for axis in scope.finite_axes]) * len(scope.actions[0])
     )

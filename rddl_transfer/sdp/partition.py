@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -58,6 +59,7 @@ class Partition:
         self.scope, self.rounds = scope, rounds
         self.linear = Linearizer()
         self.decisions = Decisions()
+        self.bounds = cache(self._bounds)
         self.images: dict[Form, Images] = {}
         self._cuts: Cuts = {}
         self._rewarded: set[Expr] = set()
@@ -105,7 +107,7 @@ class Partition:
                 pending += [f for leaf in self.images[((fluent, 1),)] for f in self.linear(leaf).weights]
         return [fluent for fluent in self.scope.continuous if fluent in sloped]
 
-    def bounds(self, form: Form) -> Bounds:
+    def _bounds(self, form: Form) -> Bounds:
         ends = []
         for fluent, weight in form:
             bounds = self.scope.dynamics.ranges[fluent]
@@ -122,7 +124,8 @@ class Partition:
         if is_integral(form):
             points = [Fraction(whole(point)) for point in points for whole in (math.floor, math.ceil)]
         known = self._cuts.setdefault(form, set())
-        new = {Fraction(p) for p in (*points, low, high) if low <= p <= high and math.isfinite(p)} - known
+        candidates = {*points, *(end for end in (low, high) if isinstance(end, Fraction))}
+        new = {point for point in candidates - known if low <= point <= high}
         known |= new
         return new
 
@@ -203,6 +206,8 @@ class Partition:
                 old_low, old_high = spans.get(key, (low, high))
                 spans[key] = (min(low, old_low), max(high, old_high))
         for (source, factor, offset), (low, high) in spans.items():
-            preimages = [point for cut in cuts if low <= float(point := (cut - offset) / factor) <= high]
+            shifted = [cut - offset for cut in cuts]
+            points = shifted if factor == 1 else [point / factor for point in shifted]
+            preimages = [point for point in points if low <= float(point) <= high]
             if preimages:
                 yield source, preimages

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -88,16 +89,29 @@ def group_terms(terms: Terms, policy: Policy, breakable: Sequence[Expr]) -> list
     groups: dict[frozenset[Expr], Terms] = {}
     for term, weight in terms.items():
         groups.setdefault(always | reach(graph, [term]), {})[term] = weight
-    scopes = []
-    for fluents, group in groups.items():
+
+    def scope_of(fluents: frozenset[Expr], group: Terms) -> Scope:
         states = [fluent for fluent in dynamics.states if fluent in fluents]
         actions = [fluent for fluent in dynamics.action_fluents if fluent in fluents]
         finite = {axis.fluent for axis in finite_axes(dynamics, states)}
         # An invariant that no step can break is optional; it is kept where it spares cells at no risk.
         sparing = [held for held in dynamics.invariants if finite.issuperset(fluents_read([held]))]
         valid = a.and_([*breakable, *sparing])
-        scopes.append(Scope(dynamics, group, states, actions, [taken[f] for f in actions], valid, continues))
-    return scopes
+        return Scope(dynamics, group, states, actions, [taken[f] for f in actions], valid, continues)
+
+    # Groups over the same states share their backups, unless their actions would multiply.
+    by_states: dict[tuple[Expr, ...], list[Scope]] = {}
+    for scope in itertools.starmap(scope_of, groups.items()):
+        alike = by_states.setdefault(tuple(scope.states), [])
+        if alike:
+            last = alike[-1]
+            fluents = frozenset([*scope.states, *scope.action_fluents, *last.action_fluents])
+            both = scope_of(fluents, last.terms | scope.terms)
+            if len(both.actions[0]) < len(last.actions[0]) + len(scope.actions[0]):
+                alike.pop()
+                scope = both
+        alike.append(scope)
+    return [scope for alike in by_states.values() for scope in alike]
 
 
 def is_bounded(bounds: Bounds) -> bool:

@@ -85,9 +85,10 @@ class Successors:
         key = (target, source, factor, offset, low, high)
         if key not in self._positions:
             below, above = (0, 2 * len(target.cuts)) if factor > 0 else (2 * len(target.cuts), 0)
+            scaled = source.cuts if factor == 1 else [factor * cut for cut in source.cuts]
             inner = [
-                below if point < low else above if point > high else target.position_of(factor * cut + offset)
-                for cut, point in zip(source.cuts, source.points.tolist())
+                below if point < low else above if point > high else target.position_of(cut + offset)
+                for cut, point in zip(scaled, source.points.tolist())
             ]
             self._positions[key] = np.array([below, *inner, above])
         return self._positions[key]

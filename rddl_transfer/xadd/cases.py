@@ -116,7 +116,7 @@ class Cases:
             if leaf.is_constant and math.isinf(leaf.payload):
                 return sign if leaf.payload > 0 else -sign
         self._decisions.leaves.update({left: None, right: None})
-        difference = self.grid.linear(left).plus(self.grid.linear(right), -1)
+        difference = self.grid.linear.difference(left, right)
         whole = left.type == right.type == "int"
         if not difference.weights:
             if difference.offset:
@@ -124,8 +124,7 @@ class Cases:
             elif not (ties or whole):
                 raise NotSymbolic("rounding alone decides a comparison of two equal values")
             return (difference.offset > 0) - (difference.offset < 0)
-        form, factor = difference.direction
-        threshold = -difference.offset / factor
+        (form, factor), threshold = difference.direction, difference.root
         self._decisions.least_factor = min(self._decisions.least_factor, abs(float(factor)))
         tests = self._decisions.cuts.setdefault(form, {}).setdefault(threshold, {})
         # A bare fluent against the float that its cut stands for involves no arithmetic.
@@ -158,13 +157,14 @@ class _Either:
 def as_pieces(value: Value) -> Pieces:
     if isinstance(value, Pieces):
         return value
-    distinct, ids = np.unique(np.asarray(value, float), return_inverse=True)
+    numbers = np.asarray(value, float)
+    distinct = np.unique(numbers)
     if len(distinct) > MOST_LEAVES:
         raise _too_many_leaves()
     whole = (
         constant(int(v)) if v.is_integer() and abs(v) < 2**53 else constant(v) for v in distinct.tolist()
     )
-    return Pieces(ids.reshape(np.shape(value)), list(whole))
+    return Pieces(np.asarray(distinct.searchsorted(numbers)), list(whole))
 
 
 def _too_many_leaves() -> NotSymbolic:

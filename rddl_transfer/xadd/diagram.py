@@ -143,12 +143,12 @@ class _Expansion:
         """The decision that settles `atom`, and the value of `atom` where the decision holds."""
         if not atom.args:
             return Decision(((atom, 1),)), True
-        difference = self._linear(atom.args[0]).plus(self._linear(atom.args[1]), -1)
+        difference = self._linear.difference(*atom.args)
         inclusive = atom.op is Op.AT_MOST
         if not difference.weights:
             return None, difference.offset <= 0 if inclusive else difference.offset < 0
         form, factor = difference.direction
-        return Decision(form, -difference.offset / factor, inclusive == (factor > 0)), factor > 0
+        return Decision(form, difference.root, inclusive == (factor > 0)), factor > 0
 
 
 def expectation(term: Expr) -> Expr:

@@ -61,6 +61,11 @@ class Linear:
         factor *= -1 if ordered and ordered[0][1] < 0 else 1
         return tuple((fluent, int(weight / factor)) for fluent, weight in ordered), factor
 
+    @cached_property
+    def root(self) -> Fraction:
+        """The value of the form at which this is 0."""
+        return -self.offset / self.direction[1]
+
     def error(self, magnitude: float) -> float:
         return self.roundings * ULP / 2 * (self.size[0] + self.size[1] * magnitude)
 
@@ -107,9 +112,15 @@ class Linear:
 class Linearizer:
     def __init__(self) -> None:
         self._known: dict[Expr, Linear] = {}
+        self._differences: dict[tuple[Expr, Expr], Linear] = {}
 
     def __call__(self, leaf: Expr) -> Linear:
         return self._known.get(leaf) or fold(leaf, _linear, self._known)
+
+    def difference(self, left: Expr, right: Expr) -> Linear:
+        if (left, right) not in self._differences:
+            self._differences[left, right] = self(left).plus(self(right), -1)
+        return self._differences[left, right]
 
 
 def replay(leaf: Expr, values: np.ndarray) -> np.ndarray:
