@@ -22,6 +22,7 @@ experiments: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/experiments.py
 
 corpus: $(VENV)/.installed-dev
+	$(BIN)/python benchmarks/public_instances.py
 	$(BIN)/python benchmarks/public_problems.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt

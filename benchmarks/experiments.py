@@ -32,8 +32,10 @@ UNSEEN = [
     ("powergen", {"COST(p1)": 1.2}),
     ("pick_and_place", {"PAY(far)": 3.0}),
     ("pick_and_place", {"PAY(near)": 0.2}),
-    ("pick_and_place", {"LEFT(far)": 6.0, "RIGHT(far)": 7.0, "PAY(near)": -0.5}),
+    ("pick_and_place", {"LEFT(near)": 0.0, "RIGHT(near)": 1.0, "PAY(far)": -0.5}),
 ]
+# The one pair on which md-dqn-plus was seen to lose. Its defaults were tried on it, so it is not unseen.
+HARD = [("pick_and_place", {"LEFT(far)": 6.0, "RIGHT(far)": 7.0, "PAY(near)": -0.5})]
 COMPETITION = [
     ("SysAdmin_MDP_ippc2011", 1),
     ("GameOfLife_MDP_ippc2011", 1),
@@ -85,7 +87,11 @@ def write_regrets(name, by_pair):
         ["Geometric mean", *(f"{mean:.3f}" for mean in means.values())],
         ["Times less than `md-dqn`", *(f"{means['md-dqn'] / mean:.1f}" for mean in means.values())],
     ]
-    write_table("results.md", name, [["Pair", *(f"`{method}`" for method in methods)], *rows, *totals])
+    write_table(
+        "results.md",
+        name,
+        [["Pair", *(f"`{method}`" for method in methods)], *rows, *totals * (len(rows) > 1)],
+    )
 
 
 def write_figure(name, curves_by_title):
@@ -130,10 +136,17 @@ def source():
     ablation("source", {f"source at {p}%": {"source_episodes": full * p // 100} for p in (30, 50, 100)})
 
 
+def changed(table, cases, seeds):
+    labels = [f"{d}: " + ", ".join(f"{name}={value:g}" for name, value in c.items()) for d, c in cases]
+    runs = run_all(
+        {k: Trial(k, pair(d)[:2], {"set": c}, COMPARED, seeds) for k, (d, c) in zip(labels, cases)}
+    )
+    write_regrets(table, {label: regrets(runs[label], *case) for label, case in zip(labels, cases)})
+
+
 def unseen():
-    labels = [f"{d}: " + ", ".join(f"{name}={value:g}" for name, value in c.items()) for d, c in UNSEEN]
-    runs = run_all({k: Trial(k, pair(d)[:2], {"set": c}, COMPARED) for k, (d, c) in zip(labels, UNSEEN)})
-    write_regrets("unseen", {label: regrets(runs[label], *case) for label, case in zip(labels, UNSEEN)})
+    changed("unseen", UNSEEN, seeds=10)
+    changed("hard", HARD, seeds=40)
 
 
 def competition():

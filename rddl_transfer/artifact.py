@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from rddl_transfer.errors import InputError
+from rddl_transfer.errors import InputError, unknown
+from rddl_transfer.runner.settings import check_number
 from rddl_transfer.store.artifact import StoredArtifact, replaceable_files
 from rddl_transfer.store.folders import replace_folder
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 Overrides = Sequence[str] | Mapping[str, bool | int | float | str]
 Role = Literal["source", "target"]
+DIAGRAMS = ("diff", "source", "target", "bound")
 
 
 class Artifact(StoredArtifact):
@@ -60,10 +62,13 @@ class Artifact(StoredArtifact):
         from rddl_transfer.xadd.diagram import reward_diagram
         from rddl_transfer.xadd.exchange import diagram_to_xaddpy, tables_to_xaddpy
 
+        if which not in DIAGRAMS:
+            raise unknown("diagram", which, DIAGRAMS)
         if which != "bound":
             return diagram_to_xaddpy(reward_diagram(reward_terms(stored_pair(self))[which]))
         if self.bound.GUARANTEE != "proven":
             raise InputError(f"this bound is {self.bound.GUARANTEE}, and only a proven one is a diagram")
+        check_number("action", action, 0, len(self.bound.ACTIONS) - 1, whole=True)
         names, types = self.simulator.STATE_FLUENTS, self.simulator.STATE_TYPES
         bools = {name for name, type_ in zip(names, types) if type_ == "bool"}
         return tables_to_xaddpy(self.bound._target_tables(), names, bools, action)

@@ -37,6 +37,14 @@ def test_enums_and_preconditions_through_both_environments(tmp_path, name):
     assert np.isfinite(artifact.greedy_agent().evaluate(env, seed=0)["mean"])
 
 
+def test_numpy_numbers_are_options_too(tmp_path, compiled):
+    artifact = compiled("powergen", horizon=np.int64(3), discount=np.float32(0.5))
+    run = rddl_transfer.train(artifact, tmp_path / "run", seeds=np.int64(1), episodes=np.int64(0))
+    assert artifact.manifest["options"]["horizon"] == 3 and len(run.curves) == 1
+    with pytest.raises(rddl_transfer.InputError, match="did you mean 'diff'"):
+        artifact.to_xaddpy("dif")
+
+
 def test_the_gymnasium_environment_keeps_time_outs_apart(compiled):
     env = compiled("reservoir").gymnasium_env()
     check_env(env, skip_render_check=True)

@@ -125,6 +125,40 @@ def test_rounding_widens_the_slack_but_not_the_gap_between_thresholds(tmp_path):
     assert artifact.bound.lower_bound(states) == pytest.approx(q, abs=1e-3)
 
 
+def test_exact_states_stay_exact_where_a_fluent_cancels_itself(tmp_path):
+    cpfs, reward = f"x' = {STEP('x', '2 * go - 1')}; y' = x;", "-K * (x > y) - abs[y - 3]"
+    artifact = compile_small(
+        tmp_path, real("x") + real("y"), cpfs, reward, within(0, 4, "x", "y"), policy="go = y < 2;"
+    )
+    assert_bounds(
+        artifact.bound, *policy_q(artifact, list(itertools.product(TENTHS, TENTHS)))[:2], tight=False
+    )
+    states, q, _ = policy_q(artifact, list(itertools.product(GRID, GRID)))
+    assert artifact.bound.lower_bound(states) == pytest.approx(q, abs=1e-3)
+
+
+def test_an_inexact_start_on_a_joint_threshold_is_within_the_slack_and_is_learned(tmp_path):
+    task = ("x' = x; y' = y;", "K * go * (x >= y)", within(0, 1, "x", "y"))
+    compile_small(tmp_path / "exact", real("x") + real("y"), *task)
+    artifact = compile_small(tmp_path, real("x", 0.3) + real("y", 0.3), *task)
+    assert_bounds(artifact.bound, *policy_q(artifact, [(0.3, 0.3)])[:2], tight=False)
+    run = rddl_transfer.train(artifact, tmp_path / "run", seeds=2, episodes=30)
+    assert run.curves[-1].value == pytest.approx(20 * (1 - 0.9**12))
+
+
+def test_cuts_that_double_with_each_backup_stop_at_the_budget(tmp_path):
+    task = (real("x"), "x' = 0.8 * x + 4 * go;", "-K * (x < 8) - go", within(0, 20, "x"))
+    bound = compile_small(tmp_path, *task, policy="go = x < 10;").bound
+    starts = np.random.default_rng(0).uniform(0, 20, 500)
+    x, truth = starts, np.zeros(len(starts))
+    for step in range(300):
+        go = x < 10
+        x, truth = 0.8 * x + 4 * go, truth + 0.9**step * (-2.0 * (x < 8) - go)
+    gaps = truth - bound.lower_bound(starts[:, None], (starts < 10).astype(int))
+    assert bound.GUARANTEE == "proven" and 0 <= gaps.min() <= gaps.max() <= bound.SLACK
+    assert np.median(gaps) < 1e-3
+
+
 def test_a_reward_with_no_provable_tail_is_not_proven(tmp_path):
     artifact = compile_small(tmp_path, real("x"), "x' = x - 1;", "K * x")
     assert artifact.bound.GUARANTEE == "sampled" and "do not bound" in artifact.manifest["terms"][0]["reason"]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from rddl_transfer.policy.rules import FALLBACK
 from rddl_transfer.runner.settings import check_number
 from rddl_transfer.runner.survey import survey, walks
 from rddl_transfer.sdp.bound import Bound, Group, Value, assemble_bound, evaluate_reward
+from rddl_transfer.sdp.scope import is_bounded
 from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, load_module, sha256
 from rddl_transfer.store.folders import Files, header, json_text, npz_bytes
 
@@ -45,8 +47,10 @@ class Options:
         for name in ("horizon", "source_episodes"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), 1, 10**9, whole=True)
-        if self.discount is not None and not 0 <= self.discount < 1:
-            raise InputError(f"the discount must be at least 0 and below 1, found {self.discount}")
+        if self.discount is not None and not (
+            isinstance(self.discount, Real) and 0 <= float(self.discount) < 1
+        ):
+            raise InputError(f"the discount must be at least 0 and below 1, found {self.discount!r}")
 
 
 def artifact_files(
@@ -100,7 +104,7 @@ def artifact_files(
         "tight": bound.is_tight,
         "terms": terms,
         "policy": source.report | {"fallback": None if source.policy.is_allowed is TRUE else FALLBACK},
-        "notes": notes + _bound_notes(bound, terms, options),
+        "notes": notes + _bound_notes(bound, terms, dynamics, options),
         "stages": stages.records,
         "files": {name: sha256(content) for name, content in files.items()},
     }
@@ -179,14 +183,13 @@ def _describe(term: dict[str, Any]) -> str:
     return f"{term['part'].capitalize()} term, {term['guarantee']}{reason}: {term['reward']}"
 
 
-def _bound_notes(bound: Bound, terms: list[dict[str, Any]], options: Options) -> list[str]:
-    if (
-        bound.guarantee != "proven"
-        or bound.is_tight
-        or options.horizon
-        or not any(term["rounds"] for term in terms)
-    ):
+def _bound_notes(
+    bound: Bound, terms: list[dict[str, Any]], dynamics: Dynamics, options: Options
+) -> list[str]:
+    rounds = any(term["rounds"] for term in terms)
+    if bound.guarantee != "proven" or bound.is_tight or options.horizon or not rounds:
         return []
-    return [
-        "rounding can carry a state across a threshold, so the bound takes the worse side and SLACK is wide"
-    ]
+    cause = "rounding can carry a state across a threshold, so near one the bound takes the worse side"
+    unbounded = [f for f in dynamics.states if f.type == "real" and not is_bounded(dynamics.ranges[f])]
+    hints = [f"; bounding {f.payload[0]} in state-invariants may narrow it" for f in unbounded[:1]]
+    return ["".join([f"{cause}, and SLACK is wide", *hints])]

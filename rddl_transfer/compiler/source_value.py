@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from fractions import Fraction
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from rddl_transfer.policy.rules import Policy
 from rddl_transfer.sdp.bound import Group, Value, evaluate_reward
 from rddl_transfer.store.cache import cached
 from rddl_transfer.store.folders import Arrays
+from rddl_transfer.xadd.linear import on_lattice
 from rddl_transfer.xadd.table import Lookup, Table
 
 
@@ -21,7 +23,9 @@ def source_value(
 ) -> tuple[Value, bool]:
     """The value, and whether it came from the cache."""
     roots = [*terms, *policy.choice.values()]
-    key = digest(roots, "Q_s", _dynamics_digest(policy.dynamics), list(terms.values()), discount, horizon)
+    key = digest(
+        roots, "Q_s", _dynamics_digest(policy.dynamics), list(terms.values()), discount, str(horizon)
+    )
     arrays, found = cached(
         key, lambda: _to_arrays(evaluate_reward(terms, policy, discount, horizon), terms), enabled=use_cache
     )
@@ -34,7 +38,10 @@ def _dynamics_digest(dynamics: Dynamics) -> str:
         dynamics.preconditions, dynamics.invariants, [dynamics.termination],
     ]  # fmt: skip
     ranges = [tuple(map(float, bounds)) for bounds in dynamics.ranges.values()]
-    return digest([], [digest(part) for part in parts], ranges, dynamics.task.max_nondef_actions)
+    inexact_start = [None if on_lattice(Fraction(value)) else value for value in dynamics.start]
+    return digest(
+        [], [digest(part) for part in parts], ranges, dynamics.task.max_nondef_actions, inexact_start
+    )
 
 
 def _to_arrays(value: Value, terms: Terms) -> Arrays:

@@ -14,6 +14,8 @@ from rddl_transfer.language.task import Task, assemble
 
 B = TypeVar("B", s.Domain, s.Instance, s.Policy)
 
+OPTIONS = {"domain": "A second domain goes after --target-domain.", "policy": "A policy goes after --policy."}
+
 
 class File(NamedTuple):
     source: Source
@@ -37,6 +39,8 @@ class File(NamedTuple):
         if not found:
             first = type(self.blocks[-1]).__name__.lower().replace("nonf", "non-f")
             cause = f"expected a block '{wanted}', found '{first}'; are the files swapped?"
+            if kind is s.Instance and first in OPTIONS:
+                cause += f" {OPTIONS[first]}"
             raise InputError(cause, self.blocks[-1].at)
         return found[0]
 

@@ -25,6 +25,8 @@ def scores_of_callable(policy: Any, simulator: Any) -> Callable[[np.ndarray], np
 
     def one_at_a_time(state: np.ndarray) -> Any:
         answer = function(simulator.decode(state))
+        if answer is None:
+            raise InputError(f"{EXPECTED}; it gave None")
         if not isinstance(answer, Mapping):
             return answer
         for name in answer.keys() - simulator.ACTION_DEFAULTS.keys():

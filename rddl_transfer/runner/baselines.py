@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from rddl_transfer.runner.methods import Method, Seen, Step
+from rddl_transfer.runner.methods import Choice, Method, Seen, Step
 from rddl_transfer.runner.network import Adam, Layers, Stack
 from rddl_transfer.runner.problem import Problem
 from rddl_transfer.runner.replay import Replay
@@ -34,13 +34,14 @@ class PolicyReuse(Method):
             "reuse_return": np.zeros(seeds),
         }
 
-    def steer(self, seen: Seen, actions: np.ndarray, clock: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        gain, uses, choice, _ = self._memory.values()
+    def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
+        actions, _, clock, uniforms = choice
+        gain, uses, picked, _ = self._memory.values()
         starting = clock == 0
         if starting.any():
             lead = TEMPERATURE_STEP * uses.sum(axis=1) * (gain[:, SOURCE] - gain[:, LEARNER])
-            choice[starting] = (uniforms < (1 + np.tanh(lead / 2)) / 2)[starting]
-        follows = (choice == SOURCE) & (uniforms < REUSE_DECAY**clock)
+            picked[starting] = (uniforms < (1 + np.tanh(lead / 2)) / 2)[starting]
+        follows = (picked == SOURCE) & (uniforms < REUSE_DECAY**clock)
         return (
             np.where(follows, self.problem.bound.source_action(seen.states), actions)
             if follows.any()
@@ -57,8 +58,8 @@ class PolicyReuse(Method):
         return {}
 
     def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:
-        gain, uses, choice, total = self._memory.values()
-        used = (np.flatnonzero(over), choice[over])
+        gain, uses, picked, total = self._memory.values()
+        used = (np.flatnonzero(over), picked[over])
         uses[used] += 1
         gain[used] += (total[over] - gain[used]) / uses[used]
         total[over] = 0.0

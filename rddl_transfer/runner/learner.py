@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from rddl_transfer.runner.episodes import greedy, random_legal, returns
-from rddl_transfer.runner.methods import ILLEGAL, Method, Seen, Step
+from rddl_transfer.runner.methods import ILLEGAL, Choice, Method, Seen, Step
 from rddl_transfer.runner.network import Adam, Stack, random_layers
 from rddl_transfer.runner.replay import Replay
 from rddl_transfer.runner.settings import EVALUATE_EVERY, Settings
@@ -97,7 +97,7 @@ class Learner:
         actions = self._greedy(seen)
         if explores.any():
             actions = np.where(explores, random_legal(seen.legal, pick), actions)
-        actions = method.steer(seen, actions, self.clock, own)
+        actions = method.steer(seen, Choice(actions, explores, self.clock, own))
 
         following, rewards, ended = self.simulator.step(self.states, actions, noise)
         if ended.any():

@@ -28,6 +28,15 @@ class Seen(NamedTuple):
     prior: Any = None
 
 
+class Choice(NamedTuple):
+    """The epsilon-greedy actions, with the step of each episode and a uniform number for the method's use."""
+
+    actions: np.ndarray
+    is_random: np.ndarray
+    clock: np.ndarray
+    uniforms: np.ndarray
+
+
 class Step(NamedTuple):
     number: int
     clock: np.ndarray
@@ -67,9 +76,9 @@ class Method:
         """For arrays and tensors alike."""
         return outputs
 
-    def steer(self, seen: Seen, actions: np.ndarray, clock: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
         """May replace the epsilon-greedy actions."""
-        return actions
+        return choice.actions
 
     def remember(self, step: Step) -> dict[str, np.ndarray]:
         return {}

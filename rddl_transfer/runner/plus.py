@@ -14,21 +14,26 @@ from typing import Any
 import numpy as np
 import torch
 
-from rddl_transfer.runner.methods import ILLEGAL, MdDqn, Method, Step
+from rddl_transfer.runner.methods import ILLEGAL, Choice, MdDqn, Method, Seen, Step
 from rddl_transfer.runner.network import Stack
 from rddl_transfer.runner.problem import Problem
-from rddl_transfer.runner.replay import Batch
+from rddl_transfer.runner.replay import Batch, Replay
+from rddl_transfer.runner.settings import Settings
+from rddl_transfer.store.folders import Arrays
 
 # g, w and u move more slowly than v, so that noise does not undo the bound's ranking of the actions.
-ADVANTAGE_GAIN, VALUE_GATE_GAIN, RANKING_GATE_GAIN = 0.5, 0.3, 0.5
+ADVANTAGE_GAIN, VALUE_GATE_GAIN, RANKING_GATE_GAIN = 0.7, 0.3, 0.5
 # After the A outputs of g come w, u, v, and the share of the surprise that the target keeps.
 STATE_OUTPUTS = 4
+NO_ACTION = -1
 TIE_BREAK = 1e-4
+# A confident prior undoes single random steps, so each is repeated with this chance.
+PERSISTENCE = 0.5
 # With a sampled bound, f is too dear to read in every state, and this lead of the source action stands in.
 SOURCE_LEAD = 0.5
 # The precision of a Gaussian prior that holds g at 0. The stand-in deserves little trust, but more where
 # there are many actions, and so few samples of each.
-PRECISION, STAND_IN_PRECISION_AN_ACTION = 600.0, 20.0
+PRECISION, STAND_IN_PRECISION_AN_ACTION = 250.0, 20.0
 
 
 class MdDqnPlus(MdDqn):
@@ -44,6 +49,10 @@ class MdDqnPlus(MdDqn):
         self._slack = problem.bound.SLACK / problem.scale
         self._precision = STAND_IN_PRECISION_AN_ACTION * self._count if problem.rolls_out else PRECISION
         self._steps = 0
+
+    def attach(self, replay: Replay, settings: Settings) -> None:
+        super().attach(replay, settings)
+        self._repeated = np.full(len(replay.rows), NO_ACTION)
 
     def initialise(
         self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]
@@ -77,6 +86,14 @@ class MdDqnPlus(MdDqn):
         values += ADVANTAGE_GAIN * outputs[..., :count]
         values += level + ranking_gate * prior[..., -1:]
         return values.clip(min=prior[..., count:-1])
+
+    def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
+        last = self._repeated
+        repeats = (choice.uniforms < PERSISTENCE) & (last != NO_ACTION) & (choice.clock > 0)
+        repeats &= seen.legal[np.arange(len(last)), last]
+        actions = np.where(repeats, last, choice.actions)
+        self._repeated = np.where(repeats | choice.is_random, actions, NO_ACTION)
+        return actions
 
     def remember(self, step: Step) -> dict[str, np.ndarray]:
         self._steps = step.number + 1
@@ -117,3 +134,10 @@ class MdDqnPlus(MdDqn):
         advantages.mul_(pull.mul_(ADVANTAGE_GAIN**2)).scatter_add_(2, taken, error * ADVANTAGE_GAIN)
         torch.mul(error, slopes, out=of_state)
         return outputs
+
+    def memory(self) -> Arrays:
+        return super().memory() | {"repeated": self._repeated}
+
+    def recall(self, arrays: Arrays) -> None:
+        super().recall(arrays)
+        self._repeated = arrays["repeated"]

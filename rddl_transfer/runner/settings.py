@@ -5,6 +5,7 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +47,8 @@ class Settings:
 
 
 def check_number(name: str, value: Any, low: float, high: float, *, whole: bool) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int if whole else int | float)
-        or not low <= value <= high
-    ):
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{name.replace('_', '-')} must be {kind} from {low:,} to {high:,}, found {value!r}")
 

@@ -13,13 +13,12 @@ from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.terms import Terms, add
 from rddl_transfer.policy.rules import Policy
 from rddl_transfer.sdp.budget import Budget
-from rddl_transfer.sdp.evaluation import evaluate
+from rddl_transfer.sdp.evaluation import DEFAULT_SLACK, evaluate
 from rddl_transfer.sdp.invariants import breakable_invariants
 from rddl_transfer.sdp.scope import group_terms
 from rddl_transfer.xadd.grid import MOST_CELLS
 from rddl_transfer.xadd.table import Table, merge, rounded_down
 
-DEFAULT_SLACK = 1e-3
 BESIDE_ROLLOUTS_DIVISOR = 16
 
 
@@ -89,7 +88,7 @@ def evaluate_reward(terms: Terms, policy: Policy, discount: float, horizon: int 
             groups.append(Group(scope.terms, error.cause))
         else:
             groups.append(Group(scope.terms, "", result.cells, result.backups, result.rounds))
-            tables.append(result.table)
+            tables += result.tables
     return Value(groups, merge(tables))
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,22 +17,30 @@ from rddl_transfer.sdp.iteration import ValueBounds, iterate
 from rddl_transfer.sdp.lookups import TableLayout
 from rddl_transfer.sdp.partition import Partition, blocks, cells_where, valid_cells
 from rddl_transfer.sdp.regression import Backup, Regression
-from rddl_transfer.sdp.rounding import NEGLECTED, Rounding, analyse_rounding, check_separation, steps_until
+from rddl_transfer.sdp.rounding import (
+    NEGLECTED,
+    analyse_rounding,
+    check_separation,
+    keeps_clear,
+    steps_until,
+)
 from rddl_transfer.sdp.scope import Scope, is_bounded
 from rddl_transfer.sdp.spans import Slopes, Spans, extremes
 from rddl_transfer.xadd.cases import Cases
-from rddl_transfer.xadd.grid import Grid, check_size
+from rddl_transfer.xadd.grid import check_size
 from rddl_transfer.xadd.table import Table
 
 # Cut points are regressed until what lies beyond them weighs this little.
 UNRESOLVED_WEIGHT = 2e-5
 # A generous bound on the relative error of one backup's own float arithmetic.
 BACKUP_ERROR = 1e-12
+# Shares of the largest value.
+DEFAULT_SLACK, USUAL_GAP = 1e-3, 0.02
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    table: Table
+    tables: list[Table]
     cells: int
     backups: int
     rounds: bool
@@ -43,34 +52,52 @@ def evaluate(scope: Scope, discount: float, horizon: int | None, budget: Budget)
     budget.check(
         "table values", check_size([axis.size for axis in scope.finite_axes]) * len(scope.actions[0])
     )
-    for rounds in (False, True):
-        partition = Partition(scope, rounds)
-        grid = partition.regress(int(depth))
-        rounding = analyse_rounding(partition, grid, discount)
-        sloped = partition.sloped_fluents()
-        # Without a least reward there is no floor to give a state that rounding might carry onto a cut.
-        has_floor = all(f.type == "int" or is_bounded(scope.dynamics.ranges[f]) for f in sloped)
-        if rounding.is_exact and has_floor:
-            break
-    entries = grid.size * len(scope.actions[0]) * (1 + len(sloped))
-    budget.check("table values", entries)
-    result = _Evaluator(partition, grid, rounding, discount, budget).run(horizon)
-    budget.spend("table values", entries)
-    return result
+    exact = _Evaluator(Partition(scope, rounds=False), int(depth), discount, budget)
+    if exact.serves_every_state:
+        return exact.run(horizon)
+    rounded = _Evaluator(Partition(scope, rounds=True), int(depth), discount, budget).run(horizon)
+    if not exact.rounding.keeps_lattice or exact.partition.is_cut_short:
+        return rounded
+    # States on the lattice never meet a rounding error, so they get a table of their own.
+    try:
+        (own,) = exact.run(horizon).tables
+    except NotSymbolic:
+        return rounded
+    reals = tuple(scope.dynamics.states.index(f) for f in scope.continuous)
+    (other,) = rounded.tables
+    return replace(rounded, tables=[replace(own, gate=(reals, True)), replace(other, gate=(reals, False))])
 
 
 class _Evaluator:
-    def __init__(self, partition: Partition, grid: Grid, rounding: Rounding, discount: float, budget: Budget):
+    def __init__(self, partition: Partition, depth: int, discount: float, budget: Budget) -> None:
+        grid = partition.regress(depth)
+        rounding = analyse_rounding(partition, grid, discount)
         self.partition, self.scope, self.grid, self.rounding = partition, partition.scope, grid, rounding
         self.sloped, self.discount, self.budget = partition.sloped_fluents(), discount, budget
         self.asked = partition.decisions.count()
         self.spans = Spans(grid)
         self.regression = Regression(partition, self.spans, rounding, budget)
-        self.valid = valid_cells(grid, self.scope.valid, partition.decisions)
-        self.layout = TableLayout(self.spans, rounding, self.scope.dynamics.states, self.valid)
-        self.least_reward = self.largest_reward = self.largest_value = self.widest_gap = 0.0
+        self.least_reward = self.largest_reward = self.largest_value = self.widest_gap = self.usual_gap = 0.0
+
+    @cached_property
+    def valid(self) -> np.ndarray:
+        return valid_cells(self.grid, self.scope.valid, self.partition.decisions)
+
+    @cached_property
+    def layout(self) -> TableLayout:
+        return TableLayout(self.spans, self.rounding, self.scope.dynamics.states, self.valid)
+
+    @property
+    def serves_every_state(self) -> bool:
+        """Exact arithmetic does, if the few states that it leaves to a floor have one and are not reached."""
+        dynamics = self.scope.dynamics
+        has_floor = all(f.type == "int" or is_bounded(dynamics.ranges[f]) for f in self.sloped)
+        start = dict(zip(dynamics.states, dynamics.start))
+        return self.rounding.is_exact and has_floor and keeps_clear(start, self.grid, self.rounding)
 
     def run(self, horizon: int | None) -> Evaluation:
+        entries = self.grid.size * len(self.scope.actions[0]) * (1 + len(self.sloped))
+        self.budget.check("table values", entries)
         bellman = self._bellman(join(self._policy_backups(), self.sloped))
         value = iterate(bellman, self.grid, self.discount, horizon and horizon - 1, self.budget)
         del bellman
@@ -87,6 +114,9 @@ class _Evaluator:
         check_separation(self.partition, self.grid, self.rounding)
         if self.partition.decisions.count() != self.asked:
             raise NotSymbolic("a decision appears only on its refined grid")
+        if self.partition.is_cut_short and not horizon:
+            self._check_worth()
+        self.budget.spend("table values", entries)
         allowance = self._allowance(value, slopes)
         values -= allowance
         states = self.scope.dynamics.states
@@ -100,7 +130,7 @@ class _Evaluator:
             largest=self.largest_value,
             keys=self.layout.keys,
         )
-        return Evaluation(table, self.grid.size, value.backups + 1, self.grid.rounds)
+        return Evaluation([table], self.grid.size, value.backups + 1, self.grid.rounds)
 
     def _bellman(self, backup: Backup) -> Bellman:
         return Bellman(backup, self.regression, self.spans, self.discount)
@@ -149,11 +179,24 @@ class _Evaluator:
             self.largest_reward = max(self.largest_reward, _largest_finite(rewards))
             values = lower[cells] + np.array(extremes(self.grid, cells, regressed))
             self.largest_value = max(self.largest_value, _largest_finite(values))
+        self.usual_gap = (
+            max(self.usual_gap, float(np.mean((upper - lower)[self.valid])))
+            if self.partition.is_cut_short
+            else 0.0
+        )
         lower, upper, slopes = self.layout.arrange(lower, upper, slopes)
         self.widest_gap = max(self.widest_gap, float((upper - lower).max()))
         if not math.isfinite(self.widest_gap):
             raise NotSymbolic("its reward grows with a fluent that the invariants do not bound")
         return lower, slopes
+
+    def _check_worth(self) -> None:
+        """A table on too few cuts is sound, but is kept only where it does better than rollouts would."""
+        gap, share = (self.usual_gap, USUAL_GAP) if self.grid.rounds else (self.widest_gap, DEFAULT_SLACK / 2)
+        if gap > share * self.largest_value:
+            raise NotSymbolic(
+                "its backups need more cut points than the size budget allows; --horizon would stop them"
+            )
 
     def _check_growth(self, fluent: Expr, cells: np.ndarray, slope: np.ndarray) -> None:
         """A slope may run out to infinity only for one step: after it the fluent must be bounded."""

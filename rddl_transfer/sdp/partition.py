@@ -26,6 +26,7 @@ from rddl_transfer.xadd.grid import MOST_KEYS, Decisions, Grid, check_size
 from rddl_transfer.xadd.linear import Form, Linearizer, rational
 
 MOST_CUTS = 30_000
+MOST_SCALED_CUTS, MOST_SCALED_CELLS = 8192, 2**19
 MOST_PASSES = 64
 BLOCK_ENTRIES = 2**21
 # An operation on linear pieces costs about as much as so many multiplications.
@@ -61,6 +62,8 @@ class Partition:
         self.decisions = Decisions()
         self.bounds = cache(self._bounds)
         self.images: dict[Form, Images] = {}
+        # Whether regression stopped at the size budget, and not for want of new cuts or of backups.
+        self.is_cut_short = False
         self._cuts: Cuts = {}
         self._rewarded: set[Expr] = set()
 
@@ -85,11 +88,15 @@ class Partition:
         coarse = self._decide()
         fresh = {form: set(cuts) for form, cuts in self._cuts.items()}
         for _ in range(backups):
+            before = {form: set(cuts) for form, cuts in self._cuts.items()} if self._scales() else {}
             added: Cuts = {}
             for form, cuts in fresh.items():
                 for source, preimages in self._preimages(coarse, form, cuts):
                     added.setdefault(source, set()).update(self._add(source, preimages))
             fresh = {form: cuts for form, cuts in added.items() if cuts}
+            if before and self._outgrows_scaled_budget():
+                self._cuts, self.is_cut_short = before, True
+                break
             self._check_budget()
             if not fresh:
                 break
@@ -120,7 +127,7 @@ class Partition:
         """Add cuts, and the axis itself if it is new. Returns the cuts that are new."""
         low, high = self.bounds(form)
         if not (is_bare(form) or is_integral(form) or is_bounded((low, high))):
-            raise NotSymbolic("it compares several real fluents, and the invariants do not bound them")
+            raise NotSymbolic("it compares several real fluents, and the invariants do not bound each alone")
         if is_integral(form):
             points = [Fraction(whole(point)) for point in points for whole in (math.floor, math.ceil)]
         known = self._cuts.setdefault(form, set())
@@ -128,6 +135,20 @@ class Partition:
         new = {point for point in candidates - known if low <= point <= high}
         known |= new
         return new
+
+    def _scales(self) -> bool:
+        """Whether a fluent is stretched or shrunk, so that the cuts may double with each backup."""
+        linears = [self.linear(leaf) for images in self.images.values() for leaf in images]
+        return all(map(is_bare, self._cuts)) and any(
+            linear.weights and abs(linear.direction[1]) != 1 for linear in linears
+        )
+
+    def _outgrows_scaled_budget(self) -> bool:
+        counts = [len(cuts) for form, cuts in self._cuts.items() if not is_integral(form)]
+        cells = math.prod(axis.size for axis in self.scope.finite_axes) * math.prod(
+            (4 if self.rounds else 2) * n + 1 for n in counts
+        )
+        return max(counts, default=0) > MOST_SCALED_CUTS or cells > MOST_SCALED_CELLS
 
     def _check_budget(self) -> None:
         if any(len(cuts) > MOST_CUTS for cuts in self._cuts.values()):

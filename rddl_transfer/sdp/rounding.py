@@ -6,6 +6,7 @@ docs/guarantees.md gives the argument.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -13,6 +14,7 @@ import networkx as nx
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.model.expr import Expr
 from rddl_transfer.sdp.partition import Partition
 from rddl_transfer.sdp.scope import is_bounded
 from rddl_transfer.xadd.axes import is_bare, is_integral
@@ -26,8 +28,10 @@ Cut = tuple[Form, Fraction]
 
 @dataclass(frozen=True)
 class Rounding:
-    # Whether floats are exact from every state that lies on cut points and on the lattice.
+    # Whether floats are exact from every state that lies on cut points.
     is_exact: bool
+    # Whether they are exact from every state on the lattice, and keep it there.
+    keeps_lattice: bool
     # No bounded fluent is larger than this.
     magnitude: float
     # The most that one step's arithmetic is off.
@@ -56,20 +60,30 @@ def analyse_rounding(partition: Partition, grid: Grid, discount: float) -> Round
     steps = followed_steps(discount)
     contraction, expansion, attracting = _amplification(partition, grid, steps)
     several = any(not is_bare(form) for form in grid.cut_axes)
-    is_exact = (
+    fits = (
         not attracting
         and all(linear.is_exact(magnitude) for linear in reals)
         and all(on_lattice(cut) for axis in axes for cut in axis.cuts)
-        and not (several and any(linear.bits > LATTICE_BITS for linear in moves.values()))
     )
+    keeps_lattice = fits and all(linear.bits <= LATTICE_BITS for linear in moves.values())
+    # A fluent that cancels itself can take a state from a gap onto a cut, with the error of the gap.
+    is_exact = (keeps_lattice if several else fits) and not any(linear.cancels for linear in reals)
     if is_exact and not several and not any(linear.scales for linear in reals):
         # Adding exact constants rounds a value once for each coarser binade that it enters, and then no more.
         steps = 1
     step_error += 4 * math.ulp(magnitude) * several
     radius = contraction * (steps + 1) * step_error
-    return Rounding(
-        is_exact, magnitude, step_error, radius, expansion * (radius + steps * step_error), attracting
-    )
+    drift = expansion * (radius + steps * step_error)
+    return Rounding(is_exact, keeps_lattice, magnitude, step_error, radius, drift, attracting)
+
+
+def keeps_clear(start: Mapping[Expr, float], grid: Grid, rounding: Rounding) -> bool:
+    """Whether episodes from this start are either exact or well clear of the cuts."""
+    for form, axis in grid.cut_axes.items():
+        inexact = [start[fluent] for fluent, _ in form if not on_lattice(Fraction(start[fluent]))]
+        if inexact and (not is_bare(form) or (np.abs(axis.points - inexact[0]) <= rounding.radius).any()):
+            return False
+    return True
 
 
 def check_separation(partition: Partition, grid: Grid, rounding: Rounding) -> None:

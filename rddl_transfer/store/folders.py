@@ -80,7 +80,7 @@ def check_swappable(folder: Path) -> None:
 
 
 def json_text(content: Any) -> str:
-    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+    return json.dumps(content, indent=2, allow_nan=False, default=np.generic.item) + "\n"
 
 
 def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
@@ -88,7 +88,8 @@ def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"{path}: cannot read this {kind}: {error.strerror}") from error
+        hint = f"; is {path.parent} an rddl-transfer {kind}?" * isinstance(error, FileNotFoundError)
+        raise InputError(f"{path}: cannot read this {kind}: {error.strerror}{hint}") from error
     except (ValueError, RecursionError) as error:
         place = f":{error.lineno}:{error.colno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{path}{place}: this {kind} is damaged: it is not valid JSON") from error

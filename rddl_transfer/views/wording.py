@@ -68,7 +68,7 @@ def stage_rows(stages: list[dict[str, Any]]) -> Rows:
 def report_rows(results: list[dict[str, Any]]) -> Rows:
     def interval(result: dict[str, Any], key: str) -> str:
         low, high = result[f"{key}_interval"]
-        return f"{result[key]:.4g} [{low:.4g}, {high:.4g}]"
+        return f"{result[key]:.4g}" + f" [{low:.4g}, {high:.4g}]" * (result["seeds"] > 1)
 
     columns = {
         "method": lambda r: r["method"] + ("" if r["finished"] else " (unfinished)"),

@@ -90,7 +90,8 @@ def tables_to_xaddpy(
     """The sum of a generated module's tables, for one action."""
     context = XADD()
     total = context.ZERO
-    for table in tables:
+    # A diagram cannot ask whether floats are exact, so it takes the table that holds in any case.
+    for table in (table for table in tables if not (table.gate and table.gate[1])):
         if table.fringe > LARGEST_TABLE:
             raise NotSymbolic(
                 f"the bound has more than {LARGEST_TABLE:,} cells, which is too many for xaddpy"

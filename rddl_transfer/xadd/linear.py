@@ -71,8 +71,7 @@ class Linear:
 
     def is_exact(self, magnitude: float) -> bool:
         """Whether floats compute it without rounding from states on the lattice."""
-        fits = self.bits < 53 and (self.size[0] + self.size[1] * magnitude) * 2.0**self.bits < 2.0**53
-        return fits and not self.cancels
+        return self.bits < 53 and (self.size[0] + self.size[1] * magnitude) * 2.0**self.bits < 2.0**53
 
     @property
     def cancels(self) -> bool:
@@ -166,5 +165,9 @@ def _linear(expr: Expr, args: list[Linear]) -> Linear:
         case Op.ABS:
             return replace(args[0], reads=args[0].reads * 2)
     fluent = next((arg.reads[0].payload[0] for arg in args if arg.reads), "a fluent")
-    operation = {Op.MUL: "a product", Op.DIV: "a quotient"}.get(expr.op) or RDDL_FUNCTIONS[expr.op]
-    raise NotSymbolic(f"{operation} of {fluent} is not linear")
+    operation = {Op.MUL: "a product", Op.DIV: "a quotient", Op.MOD: "a remainder"}.get(
+        expr.op
+    ) or RDDL_FUNCTIONS[expr.op]
+    is_whole = all(read.type == "int" for arg in args for read in arg.reads)
+    hint = ", and the invariants do not keep it to a few values" * is_whole
+    raise NotSymbolic(f"{operation} of {fluent} is not linear{hint}")

@@ -45,6 +45,8 @@ class Table:
     slack: float
     largest: float
     keys: np.ndarray | None = None
+    # If given, the table counts only where these columns are all on the lattice, or only where they are not.
+    gate: tuple[Sequence[int], bool] | None = None
 
 
 def merge(tables: Sequence[Table]) -> list[Table]:
@@ -68,7 +70,7 @@ def rounded_down(table: Table) -> Table:
 
 
 def _add(first: Table, second: Table) -> Table | None:
-    if first.keys is not None or second.keys is not None:
+    if any(table.keys is not None or table.gate for table in (first, second)):
         return None
     by_form = [{lookup.form: lookup for lookup in table.lookups} for table in (first, second)]
     refined = {form: _refine(by_form[0].get(form), by_form[1].get(form)) for form in by_form[0] | by_form[1]}
