@@ -6,8 +6,6 @@ import sys
 import sysconfig
 import venv
 
-import pytest
-
 from helpers import ROOT
 from rddl_transfer import Run
 
@@ -18,8 +16,13 @@ def call(*command, **options):
     ).stdout
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_demo(tmp_path, way):
+def test_the_demo_from_a_wheel_and_from_git(tmp_path):
+    # One test, so that the second install finds the source policy in the cache.
+    for way in ("wheel", "git"):
+        install_and_demo(tmp_path / way, way)
+
+
+def install_and_demo(tmp_path, way):
     copy = tmp_path / "checkout"
     for name in ("rddl_transfer", "templates", "domains"):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
