@@ -40,7 +40,7 @@ def results(folder):
 
 @pytest.fixture(scope="module")
 def long_run(compiled, tmp_path_factory):
-    options = {"methods": "md-dqn-plus", "seeds": 2, "episodes": 500}
+    options = {"methods": "md-dqn-plus", "seeds": 2, "episodes": 800}
     return rddl_transfer.train(compiled("powergen"), tmp_path_factory.mktemp("long") / "run", **options)
 
 
@@ -92,7 +92,7 @@ def test_grouping_and_checkpoints_change_nothing(tmp_path, compiled, monkeypatch
 def test_resuming_gives_the_curves_of_an_unbroken_run(tmp_path, compiled, long_run, interruption, resuming):
     command = ["train", str(compiled("powergen").path), "-o", str(tmp_path / "run")]
     process = subprocess.Popen(
-        [*COMMAND, *command, "--seeds", "2", "--episodes", "500"],
+        [*COMMAND, *command, "--seeds", "2", "--episodes", "800"],
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
@@ -193,7 +193,7 @@ def test_ray_with_a_worker_killed_mid_run(tmp_path, compiled, long_run, ray_head
         "--seeds",
         2,
         "--episodes",
-        500,
+        800,
         "--ray",
         address,
         check=True,
