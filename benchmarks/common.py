@@ -53,6 +53,11 @@ def pair(domain, target="positive"):
     return [DOMAINS / domain / f"{name}.rddl" for name in ("domain", "source", target)]
 
 
+def as_arguments(change):
+    """What `Problem.change` gives, for the command line."""
+    return ["--set", *change["set"]] if "set" in change else ["--target-domain", change["target_domain"]]
+
+
 def write_table(page, name, rows):
     """Replace what stands between `<!-- name -->` and `<!-- end -->` in a docs page."""
     lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]

@@ -34,7 +34,7 @@ UNSEEN = [
     ("pick_and_place", {"PAY(near)": 0.2}),
     ("pick_and_place", {"LEFT(near)": 0.0, "RIGHT(near)": 1.0, "PAY(far)": -0.5}),
 ]
-# The one pair on which md-dqn-plus was seen to lose. Its defaults were tried on it, so it is not unseen.
+# md-dqn-plus's exploration was chosen with this pair in view, so it is not unseen.
 HARD = [("pick_and_place", {"LEFT(far)": 6.0, "RIGHT(far)": 7.0, "PAY(near)": -0.5})]
 COMPETITION = [
     ("SysAdmin_MDP_ippc2011", 1),

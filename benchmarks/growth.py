@@ -4,7 +4,7 @@ import itertools
 import random
 from typing import NamedTuple
 
-from common import COMMAND, DOCS, DOMAINS, fresh, timed, write_table
+from common import COMMAND, DOCS, DOMAINS, as_arguments, fresh, timed, write_table
 
 import rddl_transfer
 from corpus import PROBLEMS
@@ -14,7 +14,7 @@ DOMAIN, RULE = DOMAINS / "reservoir/domain.rddl", DOMAINS / "reservoir/policy.rd
 CHANGE = ["--set", "LOW-PENALTY(t1)=0.25"]
 SIZED = ("SysAdmin_MDP_ippc2011", "Wildfire_MDP_ippc2014", "Elevators_MDP_ippc2011")
 WIDE = {"RAINFALL": 7.0, "OUTFLOW": 4.0}
-# So few levels that the full reward stays symbolic up to four dams.
+# So few levels that the full reward stays symbolic up to three dams.
 COARSE = {"RAINFALL": 20.0, "OUTFLOW": 10.0, "LOW": 40.0, "HIGH": 60.0}
 
 
@@ -70,8 +70,7 @@ def instances(name):
         artifact = rddl_transfer.compile(
             *problem.files, source_episodes=30, source_q="sampled", output=folder
         )
-        ((option, value),) = problem.change(folder).items()
-        change = ["--set", *value] if option == "set" else ["--target-domain", value]
+        change = as_arguments(problem.change(folder))
         size = len(artifact.simulator.STATE_FLUENTS)
         points.append(compiled(size, *problem.files, *change, "--policy", folder / "policy.rddl"))
     return points

@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from common import COMMAND, OUT, timed, write_table
+from common import COMMAND, OUT, as_arguments, timed, write_table
 
 from corpus import PROBLEMS
 from reference import diff_reward_gaps
@@ -18,8 +18,7 @@ from reference import diff_reward_gaps
 def diffs(problem, folder):
     """The pair's arguments, and whether its diff reward equals R_t - R_s in pyRDDLGym."""
     folder.mkdir(parents=True, exist_ok=True)
-    change = problem.change(folder)
-    options = ["--set", change["set"][0]] if "set" in change else ["--target-domain", change["target_domain"]]
+    options = as_arguments(problem.change(folder))
     timed(*COMMAND, "diff", *problem.files, *options, "-o", folder / "diff")
     target = [folder / f"target_{part}_as_read.rddl" for part in ("domain", "instance")]
     texts = json.loads((folder / "diff/diff/summary.json").read_text())["tasks"]["target"]

@@ -102,9 +102,8 @@ class RandomPair:
             )
         sections = [f"state-invariants {{ {' '.join(text + ';' for text in invariants)} }};"]
         if self.random.random() < 0.4:
-            sections.append(
-                f"action-preconditions {{ {pick(['push', 'pull', '~push', 'true'])} => {self.condition()}; }};"
-            )
+            guarded = pick(["push", "pull", "~push", "true"])
+            sections.append(f"action-preconditions {{ {guarded} => {self.condition()}; }};")
         if self.random.random() < 0.3:
             sections.append(f"termination {{ {self.condition()} ^ {self.condition()}; }};")
         return cpfs, sections
@@ -125,7 +124,7 @@ class RandomPair:
                     K : {{ non-fluent, real, default = 1.0 }};
                     luck : {{ interm-fluent, bool }};
                     {" ".join(f"{name} : {{ state-fluent, {kinds.get(name, real)} }};" for name in cpfs)}
-                    {" ".join(f"{name} : {{ action-fluent, bool, default = false }};" for name in self.wishes)}
+                    {" ".join(f"{a} : {{ action-fluent, bool, default = false }};" for a in self.wishes)}
                     {" ".join(f"wish-{name} : {{ interm-fluent, bool }};" for name in self.wishes)}
                 }};
                 cpfs {{
@@ -140,6 +139,7 @@ class RandomPair:
 
     def write(self, folder):
         """The arguments for `compile`."""
+        rules = " ".join(f"{name} = {wish};" for name, wish in self.wishes.items())
         most = self.random.choice(["1", "2", "pos-inf"])
         texts = {
             "source": self.domain(self.rewards[0]),
@@ -147,10 +147,11 @@ class RandomPair:
             "instance": f"""
                 non-fluents nf {{ domain = random; }}
                 instance small {{
-                    domain = random; non-fluents = nf; max-nondef-actions = {most}; horizon = 10; discount = 0.7;
+                    domain = random; non-fluents = nf; max-nondef-actions = {most};
+                    horizon = 10; discount = 0.7;
                 }}
             """,
-            "policy": f"policy p {{ pvariables {{}}; cpfs {{ {' '.join(f'{a} = {b};' for a, b in self.wishes.items())} }}; }}",
+            "policy": f"policy p {{ pvariables {{}}; cpfs {{ {rules} }}; }}",
         }
         paths = {name: folder / f"{name}.rddl" for name in texts}
         for name, text in texts.items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from fractions import Fraction
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from rddl_transfer.model.fingerprint import digest
 from rddl_transfer.model.terms import Terms
 from rddl_transfer.policy.rules import Policy
 from rddl_transfer.sdp.bound import Group, Value, evaluate_reward
+from rddl_transfer.sdp.rounding import inexact_start
 from rddl_transfer.store.cache import cached
 from rddl_transfer.store.folders import Arrays
-from rddl_transfer.xadd.linear import on_lattice
 from rddl_transfer.xadd.table import Lookup, Table
 
 
@@ -38,10 +37,8 @@ def _dynamics_digest(dynamics: Dynamics) -> str:
         dynamics.preconditions, dynamics.invariants, [dynamics.termination],
     ]  # fmt: skip
     ranges = [tuple(map(float, bounds)) for bounds in dynamics.ranges.values()]
-    inexact_start = [None if on_lattice(Fraction(value)) else value for value in dynamics.start]
-    return digest(
-        [], [digest(part) for part in parts], ranges, dynamics.task.max_nondef_actions, inexact_start
-    )
+    start = list(map(inexact_start(dynamics).get, dynamics.states))
+    return digest([], [digest(part) for part in parts], ranges, dynamics.task.max_nondef_actions, start)
 
 
 def _to_arrays(value: Value, terms: Terms) -> Arrays:

@@ -92,8 +92,7 @@ class _Evaluator:
         """Exact arithmetic does, if the few states that it leaves to a floor have one and are not reached."""
         dynamics = self.scope.dynamics
         has_floor = all(f.type == "int" or is_bounded(dynamics.ranges[f]) for f in self.sloped)
-        start = dict(zip(dynamics.states, dynamics.start))
-        return self.rounding.is_exact and has_floor and keeps_clear(start, self.grid, self.rounding)
+        return self.rounding.is_exact and has_floor and keeps_clear(dynamics, self.grid, self.rounding)
 
     def run(self, horizon: int | None) -> Evaluation:
         entries = self.grid.size * len(self.scope.actions[0]) * (1 + len(self.sloped))
@@ -179,11 +178,8 @@ class _Evaluator:
             self.largest_reward = max(self.largest_reward, _largest_finite(rewards))
             values = lower[cells] + np.array(extremes(self.grid, cells, regressed))
             self.largest_value = max(self.largest_value, _largest_finite(values))
-        self.usual_gap = (
-            max(self.usual_gap, float(np.mean((upper - lower)[self.valid])))
-            if self.partition.is_cut_short
-            else 0.0
-        )
+        if self.partition.is_cut_short:
+            self.usual_gap = max(self.usual_gap, float(np.mean((upper - lower)[self.valid])))
         lower, upper, slopes = self.layout.arrange(lower, upper, slopes)
         self.widest_gap = max(self.widest_gap, float((upper - lower).max()))
         if not math.isfinite(self.widest_gap):

@@ -175,18 +175,18 @@ class Partition:
         for step in scope.steps:
             roots.update(dict.fromkeys([*(term for term, _ in step.rewards), *step.next_state.values()]))
         rewards = {term for step in scope.steps for term, _ in step.rewards}
-        work = sum(Outcomes([root]).count * len(postorder([root])) for root in roots)
+        outcomes = {root: Outcomes([root]) for root in roots}
+        work = sum(outcomes[root].count * len(postorder([root])) for root in roots)
         Budget().check("multiplications", PIECEWISE_COST * len(cells) * work)
         for root in roots:
-            for cases, drawn, _ in self._each_block(grid, cells, root):
+            for cases, drawn, _ in self._each_block(grid, cells, outcomes[root]):
                 value = cases(root, drawn)
                 for linear in map(self.linear, value.leaves if isinstance(value, Pieces) else ()):
                     self._rewarded.update(linear.weights if root in rewards else ())
 
     def _each_block(
-        self, grid: Grid, cells: np.ndarray, root: Expr
+        self, grid: Grid, cells: np.ndarray, outcomes: Outcomes
     ) -> Iterator[tuple[Cases, dict, np.ndarray]]:
-        outcomes = Outcomes([root])
         for block in blocks(cells, outcomes.count):
             cases = Cases(grid, block, self.decisions)
             yield cases, *outcomes.weigh(cases)
@@ -197,7 +197,7 @@ class Partition:
         images = self.images[form] = {}
         cells = valid_cells(grid, self.scope.valid, self.decisions)
         for root in dict.fromkeys(next_value(form, step) for step in self.scope.steps):
-            for cases, drawn, chance in self._each_block(grid, cells, root):
+            for cases, drawn, chance in self._each_block(grid, cells, Outcomes([root])):
                 pieces = as_pieces(cases(root, drawn))
                 for index, leaf in enumerate(pieces.leaves):
                     applies = ((pieces.ids == index) & (chance > 0)).any(axis=0)

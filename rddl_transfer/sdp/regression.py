@@ -19,6 +19,7 @@ from rddl_transfer.sdp.spans import Slopes, Spans
 from rddl_transfer.sdp.successors import Successors
 from rddl_transfer.xadd.axes import CutAxis, FiniteAxis
 from rddl_transfer.xadd.cases import Cases, Pieces, as_pieces
+from rddl_transfer.xadd.grid import runs
 
 MOST_TRANSITIONS = 2**25
 FULLY_MERGED_OUTCOMES = 8
@@ -165,11 +166,10 @@ def _cross(
     cell, outcome = np.nonzero(chance.T)
     per_cell = np.bincount(cell, minlength=chance.shape[1])
     counts = per_cell[old.rows]
-    total = int(counts.sum())
-    if total > MOST_TRANSITIONS:
+    if counts.sum() > MOST_TRANSITIONS:
         raise too_many_transitions()
     first = (np.cumsum(per_cell) - per_cell)[old.rows]
-    pick = np.arange(total) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+    pick = runs(first, counts)
     return Branches(
         np.repeat(old.rows, counts),
         np.repeat(old.chance, counts) * chance[outcome, cell][pick],

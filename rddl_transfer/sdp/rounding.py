@@ -6,7 +6,6 @@ docs/guarantees.md gives the argument.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -14,6 +13,7 @@ import networkx as nx
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.sdp.partition import Partition
 from rddl_transfer.sdp.scope import is_bounded
@@ -77,10 +77,17 @@ def analyse_rounding(partition: Partition, grid: Grid, discount: float) -> Round
     return Rounding(is_exact, keeps_lattice, magnitude, step_error, radius, drift, attracting)
 
 
-def keeps_clear(start: Mapping[Expr, float], grid: Grid, rounding: Rounding) -> bool:
-    """Whether episodes from this start are either exact or well clear of the cuts."""
+def inexact_start(dynamics: Dynamics) -> dict[Expr, float]:
+    """The start values that are off the lattice. A bound depends on the start state through these alone."""
+    start = zip(dynamics.states, dynamics.start)
+    return {fluent: value for fluent, value in start if not on_lattice(Fraction(value))}
+
+
+def keeps_clear(dynamics: Dynamics, grid: Grid, rounding: Rounding) -> bool:
+    """Whether episodes from the start state are either exact or well clear of the cuts."""
+    start = inexact_start(dynamics)
     for form, axis in grid.cut_axes.items():
-        inexact = [start[fluent] for fluent, _ in form if not on_lattice(Fraction(start[fluent]))]
+        inexact = [start[fluent] for fluent, _ in form if fluent in start]
         if inexact and (not is_bare(form) or (np.abs(axis.points - inexact[0]) <= rounding.radius).any()):
             return False
     return True

@@ -13,7 +13,7 @@ import numpy as np
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.xadd.axes import CutAxis
-from rddl_transfer.xadd.grid import Grid
+from rddl_transfer.xadd.grid import Grid, runs
 
 MOST_MEMBERS = 2**24
 Slopes = dict[Expr, np.ndarray]
@@ -51,7 +51,7 @@ class Spans:
             counts = below + above + 1
             if counts.sum() > MOST_MEMBERS:
                 raise NotSymbolic("its successors spread over too many cells")
-            offsets = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts + below, counts)
+            offsets = runs(-below, counts)
             boxes, keys = np.repeat(boxes, counts), np.repeat(keys, counts) + offsets * self.grid.stride(axis)
         return boxes, keys
 

@@ -129,11 +129,7 @@ def tables_to_xaddpy(
 
 
 def _decision(
-    context: XADD,
-    form: list[tuple[str, int]],
-    threshold: Fraction | None,
-    inclusive: bool,
-    in_floats: bool = False,
+    context: XADD, form: list[tuple[str, int]], threshold: Fraction | None, inclusive: bool, in_floats: bool
 ) -> tuple[int, bool]:
     """xaddpy's id for the decision, and whether its branches are the other way round."""
     if threshold is None:

@@ -119,9 +119,13 @@ class Grid:
             counts = last - first + 1
             if counts.sum() > MOST_CELLS:
                 raise NotSymbolic(f"its decisions over several fluents need more than {MOST_CELLS:,} cells")
-            digits = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
-            keys = self._within([axis], np.repeat(keys, counts) + digits * self._strides[axis])
+            keys = self._within([axis], np.repeat(keys, counts) + runs(first, counts) * self._strides[axis])
         return keys
+
+
+def runs(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`counts[i]` whole numbers from `first[i]` upwards, for each i in turn."""
+    return np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
 
 
 def check_size(sizes: Sequence[int], limit: int = MOST_CELLS) -> int:
