@@ -146,6 +146,11 @@ def test_an_inexact_start_on_a_joint_threshold_is_within_the_slack_and_is_learne
     assert run.curves[-1].value == pytest.approx(20 * (1 - 0.9**12))
 
 
+def test_an_infinite_start_value(tmp_path):
+    bound = compile_small(tmp_path, real("x", "pos-inf"), "x' = min[x, 3.0];", "K * (x > 1)").bound
+    assert bound.GUARANTEE == "proven" and bound.lower_bound([[2.0]])[0] == pytest.approx([20, 20])
+
+
 def test_cuts_that_double_with_each_backup_stop_at_the_budget(tmp_path):
     task = (real("x"), "x' = 0.8 * x + 4 * go;", "-K * (x < 8) - go", within(0, 20, "x"))
     bound = compile_small(tmp_path, *task, policy="go = x < 10;").bound

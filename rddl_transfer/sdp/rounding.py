@@ -80,7 +80,9 @@ def analyse_rounding(partition: Partition, grid: Grid, discount: float) -> Round
 def inexact_start(dynamics: Dynamics) -> dict[Expr, float]:
     """The start values that are off the lattice. A bound depends on the start state through these alone."""
     start = zip(dynamics.states, dynamics.start)
-    return {fluent: value for fluent, value in start if not on_lattice(Fraction(value))}
+    return {
+        fluent: value for fluent, value in start if math.isfinite(value) and not on_lattice(Fraction(value))
+    }
 
 
 def keeps_clear(dynamics: Dynamics, grid: Grid, rounding: Rounding) -> bool:
