@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from rddl_transfer.errors import InputError, unknown
-from rddl_transfer.runner.settings import check_number
+from rddl_transfer.errors import InputError, check_number, unknown
 from rddl_transfer.store.artifact import StoredArtifact, replaceable_files
 from rddl_transfer.store.folders import replace_folder
 
@@ -42,7 +41,7 @@ class Artifact(StoredArtifact):
         return Agent(self.bound, lambda states: self.bound.lower_bound(states).argmax(axis=1))
 
     def pyrddlgym_env(self, task: Role = "target") -> Env:
-        from rddl_transfer.runner.reference import make_env
+        from rddl_transfer.simulation.reference import make_env
 
         return make_env(
             self.read(f"{task}/domain.rddl"), self.read(f"{task}/instance.rddl"), str(self.path / task)
@@ -50,7 +49,7 @@ class Artifact(StoredArtifact):
 
     def gymnasium_env(self) -> Env:
         """The target task with array observations and Discrete actions, on the compiled simulator."""
-        from rddl_transfer.runner.gym_env import TargetEnv
+        from rddl_transfer.simulation.gym_env import TargetEnv
 
         return TargetEnv(self.simulator)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import NamedTuple
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 EXCERPT_WIDTH = 100
 
@@ -62,3 +63,10 @@ def unknown(kind: str, name: str, known: Iterable[str], at: Place | None = None)
     nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0.5)
     hint = f"; did you mean '{by_lowercase[nearest[0]]}'?" if nearest else ""
     return InputError(f"unknown {kind} '{name}'{hint}", at)
+
+
+def check_number(name: str, value: Any, low: float, high: float, *, whole: bool) -> None:
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{name.replace('_', '-')} must be {kind} from {low:,} to {high:,}, found {value!r}")

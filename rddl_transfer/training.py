@@ -12,11 +12,11 @@ from typing import Any
 import filelock
 import torch
 
-from rddl_transfer.errors import InputError
+from rddl_transfer.errors import InputError, check_number
 from rddl_transfer.runner.executors import executor
 from rddl_transfer.runner.jobs import Bundle
 from rddl_transfer.runner.run_folder import SETTINGS, Plan, Point, Run
-from rddl_transfer.runner.settings import DEFAULT_METHOD, Settings, check_number, read_config
+from rddl_transfer.runner.settings import DEFAULT_METHOD, Settings, read_config
 from rddl_transfer.runner.sweep import sweep
 from rddl_transfer.store.artifact import StoredArtifact
 from rddl_transfer.store.folders import write_file, writing

@@ -9,7 +9,7 @@ from pyRDDLGym.core.parser.reader import RDDLReader
 from pyRDDLGym.core.simulator import RDDLSimulator
 
 from brute_force import Solved
-from rddl_transfer.runner.reference import load_model
+from rddl_transfer.simulation.reference import load_model
 
 
 def load(domain, instance, policy=None):

@@ -12,7 +12,7 @@ import reference
 from hand_models import MODELS, solve
 from helpers import bundled, real, within, write_task
 from rddl_transfer import InputError
-from rddl_transfer.runner.stored_network import outputs
+from rddl_transfer.policy.stored_network import outputs
 
 PAIR = bundled("powergen")
 

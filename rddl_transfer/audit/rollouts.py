@@ -13,8 +13,8 @@ import numpy as np
 from scipy import stats
 
 from rddl_transfer.audit.findings import CHECK_ERROR_RATE, Check, where
-from rddl_transfer.runner.episodes import noise_from, play
-from rddl_transfer.runner.reference import ReferenceSimulator
+from rddl_transfer.simulation.episodes import noise_from, play
+from rddl_transfer.simulation.reference import ReferenceSimulator
 
 LAST_WEIGHT = 2e-3
 SCREENING_STEPS, SCREENING_ROLLOUTS = 1_500_000, 64

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from rddl_transfer.audit.findings import CHECK_ERROR_RATE, Check, differ, where
-from rddl_transfer.runner.reference import ReferenceSimulator
+from rddl_transfer.simulation.reference import ReferenceSimulator
 
 REPEATS, MOST_FOLLOWED_UP = 300, 8
 RANKED_AGAINST = 31

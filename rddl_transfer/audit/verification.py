@@ -12,10 +12,9 @@ import numpy as np
 from rddl_transfer.audit.findings import Check
 from rddl_transfer.audit.rollouts import BoundAudit
 from rddl_transfer.audit.steps import check_diff_reward, check_simulator
-from rddl_transfer.errors import InputError, RddlTransferError
-from rddl_transfer.runner.episodes import noise_from, play, random_legal, wanderer
-from rddl_transfer.runner.reference import ReferenceSimulator
-from rddl_transfer.runner.settings import check_number
+from rddl_transfer.errors import InputError, RddlTransferError, check_number
+from rddl_transfer.simulation.episodes import noise_from, play, random_legal, wanderer
+from rddl_transfer.simulation.reference import ReferenceSimulator
 from rddl_transfer.store.artifact import StoredArtifact
 
 WALKS, LONGEST_WALK = 48, 60

@@ -15,16 +15,15 @@ from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicy, obtai
 from rddl_transfer.compiler.source_value import source_value
 from rddl_transfer.compiler.stages import Stages
 from rddl_transfer.emit.modules import lower_bound_source, simulator_source
-from rddl_transfer.errors import InputError, LimitError, unknown
+from rddl_transfer.errors import InputError, LimitError, check_number, unknown
 from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.dynamics import Dynamics, ground_dynamics
 from rddl_transfer.model.expr import TRUE
 from rddl_transfer.model.faults import fault_detector
 from rddl_transfer.policy.rules import FALLBACK
-from rddl_transfer.runner.settings import check_number
-from rddl_transfer.runner.survey import survey, walks
 from rddl_transfer.sdp.bound import Bound, Group, Value, assemble_bound, evaluate_reward
 from rddl_transfer.sdp.scope import is_bounded
+from rddl_transfer.simulation.scales import survey, walks
 from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, load_module, sha256
 from rddl_transfer.store.folders import Files, header, json_text, npz_bytes
 

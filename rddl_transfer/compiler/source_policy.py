@@ -22,10 +22,10 @@ from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.policy.callables import scores_of_callable
 from rddl_transfer.policy.rules import Policy, read_rules
+from rddl_transfer.policy.stored_network import outputs
 from rddl_transfer.policy.writing import tree_text
 from rddl_transfer.policy.xadd_files import xadd_policy_text
-from rddl_transfer.runner.stored_network import outputs
-from rddl_transfer.runner.survey import survey
+from rddl_transfer.simulation.scales import survey
 from rddl_transfer.store.artifact import load_module, sha256
 from rddl_transfer.store.cache import cached
 from rddl_transfer.store.folders import Arrays

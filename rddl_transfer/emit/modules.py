@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from rddl_transfer.emit.code import Body, fluent_variables, generate
+from rddl_transfer.codegen.code import Body, fluent_variables, generate
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics, name_of, typed_constant
 from rddl_transfer.model.expr import TRUE, Expr

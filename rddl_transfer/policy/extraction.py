@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from rddl_transfer.policy.tree import Split, Tree, decide, leaf_actions
-from rddl_transfer.runner.episodes import Actor, greedy, noise_from, play, random_legal, returns
+from rddl_transfer.simulation.episodes import Actor, greedy, noise_from, play, random_legal, returns
 from rddl_transfer.store.folders import Arrays
 
 # (N, D) states -> (N, A) scores. The teacher takes the best legal one.

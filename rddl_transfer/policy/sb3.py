@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from rddl_transfer.errors import InputError
-from rddl_transfer.runner.stored_network import stored
+from rddl_transfer.policy.stored_network import stored
 from rddl_transfer.store.folders import Arrays
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rddl_transfer.runner.episodes import greedy
-from rddl_transfer.runner.reference import quietly
 from rddl_transfer.runner.run_folder import Run
+from rddl_transfer.simulation.episodes import greedy
+from rddl_transfer.simulation.reference import quietly
 
 with quietly():
     from pyRDDLGym.core.policy import BaseAgent

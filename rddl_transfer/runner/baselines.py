@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from rddl_transfer.policy.stored_network import layers_of, rescaled
 from rddl_transfer.runner.methods import Choice, Method, Seen, Step
 from rddl_transfer.runner.network import Adam, Layers, Stack
 from rddl_transfer.runner.problem import Problem
 from rddl_transfer.runner.replay import Replay
 from rddl_transfer.runner.settings import Settings
-from rddl_transfer.runner.stored_network import layers_of, rescaled
 from rddl_transfer.store.folders import Arrays
 
 LEARNER, SOURCE = 0, 1

@@ -10,9 +10,9 @@ import numpy as np
 from rddl_transfer.errors import InputError
 from rddl_transfer.runner.learner import Learner, one_thread
 from rddl_transfer.runner.problem import Problem
-from rddl_transfer.runner.reference import ReferenceSimulator
 from rddl_transfer.runner.registry import METHOD_CLASSES
 from rddl_transfer.runner.run_folder import FORMAT_VERSION, Plan
+from rddl_transfer.simulation.reference import ReferenceSimulator
 from rddl_transfer.store.artifact import NETWORK, SURVEY, StoredArtifact, load_module
 from rddl_transfer.store.folders import Arrays
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from rddl_transfer.runner.episodes import greedy, random_legal, returns
+from rddl_transfer.policy.stored_network import stored
 from rddl_transfer.runner.methods import ILLEGAL, Choice, Method, Seen, Step
 from rddl_transfer.runner.network import Adam, Stack, random_layers
 from rddl_transfer.runner.replay import Replay
 from rddl_transfer.runner.settings import EVALUATE_EVERY, Settings
-from rddl_transfer.runner.stored_network import stored
+from rddl_transfer.simulation.episodes import greedy, random_legal, returns
 from rddl_transfer.store.folders import Arrays
 
 # Random numbers come from (seed, stream, block), so neither grouping nor resuming can change them.

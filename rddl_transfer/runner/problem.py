@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rddl_transfer.runner.stored_network import Features
+from rddl_transfer.policy.stored_network import Features
 from rddl_transfer.store.folders import Arrays
 
 

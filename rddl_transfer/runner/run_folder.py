@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rddl_transfer.errors import InputError, unknown
-from rddl_transfer.runner.settings import METHODS, Settings, check_number
+from rddl_transfer.errors import InputError, check_number, unknown
+from rddl_transfer.runner.settings import METHODS, Settings
 from rddl_transfer.store.artifact import MANIFEST, NETWORK, SUMMARY, SURVEY, StoredArtifact
 from rddl_transfer.store.folders import (
     Files,

@@ -5,11 +5,10 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from rddl_transfer.errors import InputError, unknown
+from rddl_transfer.errors import InputError, check_number, unknown
 
 METHODS = ("dqn", "md-dqn", "ppr", "warm-start", "md-dqn-plus")
 DEFAULT_METHOD = "md-dqn-plus"
@@ -44,13 +43,6 @@ class Settings:
         for name in changes.keys() - known:
             raise unknown("setting", name, known)
         return replace(self, **changes)
-
-
-def check_number(name: str, value: Any, low: float, high: float, *, whole: bool) -> None:
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high):
-        kind = "a whole number" if whole else "a number"
-        raise InputError(f"{name.replace('_', '-')} must be {kind} from {low:,} to {high:,}, found {value!r}")
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rddl_transfer.runner.episodes import greedy, noise_from, returns
+from rddl_transfer.policy.stored_network import outputs, rescaled, stored
 from rddl_transfer.runner.learner import Learner, one_thread
 from rddl_transfer.runner.methods import Method
 from rddl_transfer.runner.network import Stack
 from rddl_transfer.runner.problem import Problem
 from rddl_transfer.runner.settings import Settings
-from rddl_transfer.runner.stored_network import outputs, rescaled, stored
+from rddl_transfer.simulation.episodes import greedy, noise_from, returns
 from rddl_transfer.store.folders import Arrays
 
 SEEDS = 4

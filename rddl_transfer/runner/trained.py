@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import InputError, unknown
+from rddl_transfer.policy.stored_network import FORMAT_VERSION, outputs, rescaled
 from rddl_transfer.runner.jobs import Bundle
 from rddl_transfer.runner.methods import Method
 from rddl_transfer.runner.registry import METHOD_CLASSES
 from rddl_transfer.runner.run_folder import Run
-from rddl_transfer.runner.stored_network import FORMAT_VERSION, outputs, rescaled
 from rddl_transfer.store.folders import Arrays, read_npz
 
 

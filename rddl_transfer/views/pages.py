@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from rddl_transfer.resources import TEMPLATES
 from rddl_transfer.runner.run_folder import Run
 from rddl_transfer.store.artifact import StoredArtifact
-from rddl_transfer.views import wording
+from rddl_transfer.views import phrases
 from rddl_transfer.views.curves import curves_figure
 from rddl_transfer.views.figures import svg
 
@@ -27,7 +27,7 @@ def report_page(tables: dict[Run, list[dict[str, Any]]]) -> str:
         {
             "name": str(run.path),
             "plot": Markup(svg(curves_figure([run]))),
-            "rows": wording.report_rows(rows),
+            "rows": phrases.report_rows(rows),
             "manifest": run.artifact.manifest,
             "reward": run.artifact.summary["reward"],
             "settings": {name: value for name, value in run.plan.flat().items() if name != "methods"},
@@ -81,7 +81,7 @@ def _highlighted(code: str) -> Markup:
     lines = code.splitlines()
     hidden = [f"// ... and {len(lines) - MOST_LINES:,} more lines"] if len(lines) > MOST_LINES else []
     code, parts, end = "\n".join(lines[:MOST_LINES] + hidden), [], 0
-    for match in wording.HIGHLIGHTS.finditer(code):
+    for match in phrases.HIGHLIGHTS.finditer(code):
         parts += [
             escape(code[end : match.start()]),
             Markup('<span class="{}">{}</span>').format(match.lastgroup, match[0]),
@@ -96,4 +96,4 @@ def _render(template: str, **context: Any) -> str:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters["rddl"] = _highlighted
-    return environment.get_template(template).render(wording=wording, most_rows=MOST_ROWS, **context)
+    return environment.get_template(template).render(phrases=phrases, most_rows=MOST_ROWS, **context)

@@ -18,7 +18,7 @@ from rich.progress import (
 from rich.table import Column, Table
 from rich.text import Text
 
-from rddl_transfer.views.wording import (
+from rddl_transfer.views.phrases import (
     HIGHLIGHTS,
     Rows,
     bound_rows,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rddl_transfer.runner.episodes import Moment, noise_from, play, wanderer
+from rddl_transfer.simulation.episodes import Moment, noise_from, play, wanderer
 from rddl_transfer.store.folders import Arrays
 
 EPISODES, LONGEST_WALK, STATES_KEPT = 256, 100, 2048

@@ -1,0 +1,1 @@
+"""Ground expressions to NumPy functions."""

@@ -1,0 +1,17 @@
+"""A Q-function is a sum of parts, each for some terms of the reward."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from rddl_transfer.runtime.actions import ActionSpace
+
+
+class Part(ABC):
+    """Each kind is a dataclass of arrays, numbers and generated code, which the emitter writes out."""
+
+    @abstractmethod
+    def values(
+        self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
+    ) -> np.ndarray:
+        """A new (N,) array for `actions`, or (N, A) for all listed ones. Illegal ones may get anything."""

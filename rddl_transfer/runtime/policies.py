@@ -1,0 +1,37 @@
+"""A policy is a deterministic function of the state and the steps left: rules, a table or a network."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from rddl_transfer.runtime.actions import ActionSpace
+from rddl_transfer.runtime.states import Columns, Generated, as_rows
+
+
+class Policy(ABC):
+    """Each kind is a dataclass of arrays, numbers and generated code, which the emitter writes out."""
+
+    @abstractmethod
+    def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        """A legal action in each state that has one."""
+
+    def drive(self, space: ActionSpace, state: Columns, steps_left: np.ndarray) -> tuple[Columns, np.ndarray]:
+        """`act` on columns, for rollouts, and a mask of the states that have a legal action."""
+        states = as_rows(state, len(steps_left))
+        return space.columns(self.act(space, states, steps_left)), space.can_act(states)
+
+
+@dataclass(frozen=True, eq=False)
+class Rules(Policy):
+    # From the state to the value of each action fluent, and then whether that action is legal.
+    choose: Generated
+
+    def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        *action, is_legal = self.choose(space.states.columns(states))
+        actions = space.from_columns(action, len(states))
+        return actions if is_legal.all() else space.repaired(states, actions)
+
+    def drive(self, space: ActionSpace, state: Columns, steps_left: np.ndarray) -> tuple[Columns, np.ndarray]:
+        *action, is_legal = self.choose(state)
+        return (action, is_legal) if is_legal.all() else super().drive(space, state, steps_left)
