@@ -11,11 +11,13 @@ from rddl_transfer.errors import InputError, NotSymbolic, Source
 from rddl_transfer.language.files import File, Inputs, read_pair, read_task
 from rddl_transfer.language.parser import parse
 from rddl_transfer.language.printer import print_expression
+from rddl_transfer.language.repository import PathOrName
 from rddl_transfer.model.diff import Pair, pair_tasks
 from rddl_transfer.model.terms import Terms, split
 from rddl_transfer.store.artifact import FORMAT_VERSION, SUMMARY, StoredArtifact
 from rddl_transfer.store.folders import Files, header, json_text
 from rddl_transfer.xadd.diagram import reward_diagram
+from rddl_transfer.xadd.text import LARGEST_TREE, xadd_text
 
 # A task with more ground fluents than this is diffed from the reward's dependencies alone.
 FULLY_GROUNDED_FLUENTS = 2000
@@ -27,10 +29,10 @@ class Paired(NamedTuple):
 
 
 def read_and_pair(
-    paths: Sequence[Path], target_domain: Path | None, settings: Sequence[str], stages: Stages
+    names: Sequence[PathOrName], target_domain: Path | None, settings: Sequence[str], stages: Stages
 ) -> Paired:
     with stages("parse") as record:
-        inputs = read_pair(paths, target_domain, settings)
+        inputs = read_pair(names, target_domain, settings)
         record["characters"] = sum(len(source.text) for source in set(inputs.sources.values()))
     with stages("pair") as record:
         pair = pair_tasks(inputs.source, inputs.target)
@@ -76,11 +78,8 @@ def diff_files(paired: Paired, stages: Stages) -> Files:
 def _export(terms: Terms) -> tuple[str, dict[str, Any]]:
     nodes = None
     try:
-        diagram = reward_diagram(terms)
+        diagram = reward_diagram(terms, LARGEST_TREE)
         nodes = len(diagram.nodes)
-        # Imported here because xaddpy takes longer to load than the other stages take to run.
-        from rddl_transfer.xadd.exchange import xadd_text
-
         return xadd_text(diagram), {"nodes": nodes, "left_out": None}
     except NotSymbolic as error:
         return "", {"nodes": nodes, "left_out": error.cause}

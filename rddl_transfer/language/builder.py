@@ -124,6 +124,10 @@ class TreeBuilder(Transformer):
     ) -> s.Assignment:
         return s.Assignment(str(name), args, value, self._at(name))
 
+    def override(self, name: Token, *parts: Any) -> s.Override:
+        *args, value = parts
+        return s.Override(str(name), tuple(args), value, self._at(name))
+
     # Expressions
 
     def number(self, digits: Token) -> s.Constant:

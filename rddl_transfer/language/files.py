@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -9,7 +10,9 @@ from typing import NamedTuple, TypeVar
 from rddl_transfer.errors import InputError, Place, Source, unknown
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.checks import check_task
+from rddl_transfer.language.overrides import with_settings, with_values
 from rddl_transfer.language.parser import parse, parse_setting, read_source
+from rddl_transfer.language.repository import PathOrName, located
 from rddl_transfer.language.task import Task, assemble
 
 B = TypeVar("B", s.Domain, s.Instance, s.Policy)
@@ -51,13 +54,20 @@ class Inputs(NamedTuple):
     sources: dict[str, Source]
     warnings: list[str]
 
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(source.name) for source in self.sources.values()]
+
 
 def read_pair(
-    paths: Sequence[Path], target_domain: Path | None = None, settings: Sequence[str] = ()
+    names: Sequence[PathOrName],
+    target_domain: str | os.PathLike[str] | None = None,
+    settings: Sequence[str] = (),
 ) -> Inputs:
-    """`paths` is DOMAIN SOURCE [TARGET], or SOURCE [TARGET] where each holds its own domain block."""
-    if not 1 <= len(paths) <= 3:
-        raise InputError(f"expected DOMAIN SOURCE [TARGET], found {len(paths)} file(s)")
+    """`names` is DOMAIN SOURCE [TARGET], or SOURCE [TARGET] where each holds its own domain block."""
+    if not 1 <= len(names) <= 3:
+        raise InputError(f"expected DOMAIN SOURCE [TARGET], found {len(names)} file(s)")
+    paths, overrides = located(names), [parse_setting(text) for text in settings]
     files = [File.read(path) for path in paths]
     if len(files) < 3 and files[0].holds(s.Domain) and files[0].holds(s.Instance):
         files.insert(0, files[0])
@@ -67,13 +77,13 @@ def read_pair(
     domain, source, target = files[0], files[1], files[-1]
     roles = {"domain": source if source.holds(s.Domain) else domain, "source": source, "target": target}
     if target_domain:
-        roles["target_domain"] = File.read(target_domain)
+        roles["target_domain"] = File.read(Path(target_domain))
     else:
         roles["target_domain"] = target if target.holds(s.Domain) else roles["domain"]
     warnings: list[str] = []
     source_task = _task(roles["domain"], source, warnings)
-    target_task = _task(roles["target_domain"], target, [] if target is source else warnings)
-    target_task = target_task.assigning(map(parse_setting, settings), "non-fluent", "state-fluent")
+    target_task = _task(roles["target_domain"], target, [] if target is source else warnings, overrides)
+    target_task = with_values(target_task, overrides)
     check_task(source_task)
     check_task(target_task)
     return Inputs(source_task, target_task, {role: file.source for role, file in roles.items()}, warnings)
@@ -85,7 +95,9 @@ def read_task(domain: File, instance: File) -> Task:
     return task
 
 
-def _task(domain_file: File, instance_file: File, warnings: list[str]) -> Task:
+def _task(
+    domain_file: File, instance_file: File, warnings: list[str], overrides: Sequence[s.Override] = ()
+) -> Task:
     domain, instance = domain_file.only(s.Domain), instance_file.only(s.Instance)
     blocks = {b.name: b for b in (*domain_file.blocks, *instance_file.blocks) if isinstance(b, s.NonFluents)}
     named = instance.non_fluents
@@ -103,4 +115,4 @@ def _task(domain_file: File, instance_file: File, warnings: list[str]) -> Task:
         warnings.append(
             f"{instance.domain.at}: the instance names '{instance.domain.name}', not '{domain.name}'"
         )
-    return assemble(domain, instance, non_fluents)
+    return assemble(domain, with_settings(instance, overrides), non_fluents)

@@ -54,16 +54,16 @@ def parse(source: Source) -> list[s.Block]:
     return blocks
 
 
-def parse_setting(text: str) -> s.Assignment:
+def parse_setting(text: str) -> s.Override:
     """One `NAME(args)=VALUE`, as `--set` takes it."""
-    return _run(Source("--set", text), "setting")
+    return _run(Source("--set", text), "override")
 
 
 @cache
 def _lark() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     builder = TreeBuilder(lambda token: Place(_source.get(), token.line or 1, token.column or 1))
-    return Lark(grammar, parser="lalr", lexer="basic", start=["file", "setting"], transformer=builder)
+    return Lark(grammar, parser="lalr", lexer="basic", start=["file", "override"], transformer=builder)
 
 
 def _run(source: Source, start: str) -> Any:

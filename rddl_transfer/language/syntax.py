@@ -151,6 +151,15 @@ class Assignment(NamedTuple):
     at: Place | None = None
 
 
+class Override(NamedTuple):
+    """A `--set`. A variable stands for every object of its type."""
+
+    name: str
+    args: tuple[Literal | Variable, ...]
+    value: Constant | Literal
+    at: Place | None = None
+
+
 class Domain(NamedTuple):
     name: str
     requirements: tuple[str, ...]

@@ -94,19 +94,24 @@ class Task:
         if self.type_of.get(literal.name) != type_:
             raise unknown(f"object of type {type_}:", literal.name, self.objects[type_], literal.at)
 
+    def settable(self, given: s.Assignment | s.Override, kinds: Sequence[str]) -> s.PVariable:
+        """The fluent that is given a value. It must be of one of these kinds."""
+        name, args, _, at = given
+        declared = self.pvariables.get(name)
+        if declared is None:
+            raise unknown(kinds[0], name, (p.name for p in self.domain.pvariables if p.kind in kinds), at)
+        if declared.kind not in kinds:
+            raise InputError(f"'{name}' is a {declared.kind}, not a {kinds[0]}", at)
+        if len(args) != len(declared.parameters):
+            raise InputError(f"{written(name, declared.parameters)} is given {len(args)} argument(s)", at)
+        return declared
+
     def assigning(self, assignments: Iterable[s.Assignment], *kinds: str) -> Task:
         """This task with further values, which replace those that it has."""
-        allowed = {declared.name: declared for declared in self.domain.pvariables if declared.kind in kinds}
         added: dict[Key, s.Assignment] = {}
         for assignment in assignments:
             name, args, value, at = assignment
-            if name not in allowed:
-                if name in self.pvariables:
-                    raise InputError(f"'{name}' is a {self.pvariables[name].kind}, not a {kinds[0]}", at)
-                raise unknown(kinds[0], name, allowed, at)
-            declared = allowed[name]
-            if len(args) != len(declared.parameters):
-                raise InputError(f"{written(name, declared.parameters)} is given {len(args)} argument(s)", at)
+            declared = self.settable(assignment, kinds)
             for arg, type_ in zip(args, declared.parameters):
                 self.check_member(arg, type_)
             self.check_value(declared, value)

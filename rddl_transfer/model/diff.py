@@ -10,6 +10,7 @@ from rddl_transfer.language.printer import print_expression
 from rddl_transfer.language.task import Key, Task
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import Expr, find
+from rddl_transfer.model.families import in_instance_order
 from rddl_transfer.model.fingerprint import Meanings
 from rddl_transfer.model.ground import Grounder
 from rddl_transfer.model.lift import Lifter
@@ -32,7 +33,8 @@ class Pair:
     @cached_property
     def diff_terms(self) -> Terms:
         """R_t - R_s as it is written out: fluents that the tasks share stay whole and keep their names."""
-        return _cancel(split(self.target_reward, self.names), split(self.source_reward, self.names))
+        terms = _cancel(split(self.target_reward, self.names), split(self.source_reward, self.names))
+        return in_instance_order(terms, self.target.task, self.names)
 
     @cached_property
     def diff_task(self) -> Task:

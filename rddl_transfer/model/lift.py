@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
 from rddl_transfer.errors import InputError
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.task import Key, Task
 from rddl_transfer.model.expr import ONE, Expr, postorder
+from rddl_transfer.model.families import Weighted, gather, in_instance_order
 from rddl_transfer.model.operators import COMPARISONS, INFIX, RDDL_FUNCTIONS, Op
 from rddl_transfer.model.terms import Terms
 
@@ -26,7 +28,7 @@ class Lifter:
     large and repeated, become new interm fluents, listed in `helpers`."""
 
     def __init__(self, task: Task, roots: Sequence[Expr], names: Mapping[Expr, Key]) -> None:
-        self._task = task
+        self._task, self._names = task, names
         self.helpers: list[tuple[s.PVariable, s.Cpf]] = []
         self._nodes: dict[Expr, s.Node] = {expr: fluent_syntax(key) for expr, key in names.items()}
         order = postorder(roots, names)
@@ -51,18 +53,18 @@ class Lifter:
         return self._nodes[expr]
 
     def weighted_sum(self, terms: Terms) -> s.Node:
-        signed = []
-        for term, weight in sorted(terms.items(), key=lambda item: item[0] is ONE):
-            size = s.Constant(float(abs(weight)))
-            if term is ONE or abs(weight) == 1:
-                piece = size if term is ONE else self(term)
-            else:
-                piece = s.Chain(("*",), (size, self(term)))
-            signed.append((weight < 0, piece))
-        if len(signed) == 1 and not signed[0][0] and next(iter(terms)).type == "bool":
-            return s.Chain(("*",), (s.Constant(1.0), signed[0][1])) if 1 in terms.values() else signed[0][1]
-        groups = [_signed_sum(signed[i : i + LONGEST_CHAIN]) for i in range(0, len(signed), LONGEST_CHAIN)]
-        return joined("+", groups) if groups else s.Constant(0.0)
+        """Terms that are the same for all objects become one `sum`. The rest follow the instance's order."""
+        ordered = in_instance_order(terms, self._task, self._names)
+        if list(ordered.values()) == [1] and next(iter(ordered)).type == "bool":
+            return s.Chain(("*",), (s.Constant(1.0), self(next(iter(ordered)))))
+        weighted = [(weight, self(term)) for term, weight in ordered.items() if term is not ONE]
+        families, singles = gather(weighted, self._task)
+        sums: list[Weighted] = [
+            (Fraction(1), s.Aggregate("sum", variables, _total(body))) for variables, body in families.items()
+        ]
+        if ONE in ordered:
+            singles.append((ordered[ONE], None))
+        return _total(sums + singles)
 
     def _helper(self, expr: Expr) -> s.Node:
         taken = self._task.pvariables.keys() | self._task.type_of.keys()
@@ -125,6 +127,18 @@ def joined(op: str, parts: Sequence[s.Node]) -> s.Node:
             op, [joined(op, parts[i : i + LONGEST_CHAIN]) for i in range(0, len(parts), LONGEST_CHAIN)]
         )
     return parts[0] if len(parts) == 1 else s.Chain((op,) * (len(parts) - 1), tuple(parts))
+
+
+def _total(terms: Sequence[Weighted]) -> s.Node:
+    signed: list[tuple[bool, s.Node]] = []
+    for weight, term in terms:
+        size = s.Constant(float(abs(weight)))
+        if term is None:
+            signed.append((weight < 0, size))
+        else:
+            signed.append((weight < 0, term if abs(weight) == 1 else s.Chain(("*",), (size, term))))
+    groups = [_signed_sum(signed[i : i + LONGEST_CHAIN]) for i in range(0, len(signed), LONGEST_CHAIN)]
+    return joined("+", groups) if groups else s.Constant(0.0)
 
 
 def _signed_sum(signed: Sequence[tuple[bool, s.Node]]) -> s.Node:

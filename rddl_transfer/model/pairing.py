@@ -17,6 +17,10 @@ from rddl_transfer.model.ground import Grounder
 
 INTERFACE = ("state-fluent", "action-fluent", "observ-fluent")
 LISTED_CHANGES = 4
+WHAT_WORKS = (
+    "To carry a policy over to new dynamics, put the new dynamics in the source as well, "
+    "and pass the old policy with --policy"
+)
 
 
 class Change(NamedTuple):
@@ -62,7 +66,7 @@ def _texts(roots: Sequence[s.Node]) -> list[str]:
 
 
 def _different(what: str, at: Place | None) -> InputError:
-    return InputError(f"the dynamics differ, so the bound would be invalid: {what}", at)
+    return InputError(f"the dynamics differ, so the bound would be invalid: {what}. {WHAT_WORKS}", at)
 
 
 def _check_interface(source: Task, target: Task) -> None:

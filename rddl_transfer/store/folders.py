@@ -6,20 +6,26 @@ import io
 import json
 import os
 import shutil
+import stat
 import uuid
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rddl_transfer.errors import InputError
+from rddl_transfer.store import journal
+from rddl_transfer.store.shapes import misfit
+from rddl_transfer.store.signatures import is_png, is_signed, signed
 
 Arrays = dict[str, np.ndarray]
 Files = dict[str, str | bytes]
+# No page of ours comes near this, and a larger file is not worth reading to see so.
+LARGEST_VIEW = 2**28
 
 
 @contextmanager
@@ -33,72 +39,105 @@ def writing(path: Path) -> Iterator[None]:
 def write_file(path: Path, content: str | bytes) -> None:
     draft = _hidden_beside(path)
     with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            _write(draft, content)
+            journal.write_durably(draft, content)
+            if os.path.isfile(path):
+                shutil.copymode(path, draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 
 
-def replace_folder(folder: Path, files: Mapping[str, str | bytes], owned: Collection[str] = ()) -> None:
-    """Put `files` in place of the `owned` ones. Any other file in the folder is kept."""
+def write_view(path: Path, content: str | bytes) -> None:
+    """Write an HTML page or a PNG plot, over nothing but an unedited one of ours."""
+    earlier = check_view(path)
+    if earlier and is_png(earlier) != is_png(journal.as_bytes(content)):
+        raise InputError(f"{path}: a page and a plot cannot replace each other; choose another file")
+    write_file(Path(os.path.realpath(path)) if path.is_symlink() else path, signed(content))
+
+
+def check_view(path: Path) -> bytes:
+    """Refuse a file that `write_view` would not replace, and give what it holds."""
+    with writing(path):
+        if not _exists(path):
+            return b""
+        is_small_file = stat.S_ISREG(path.stat().st_mode) and path.stat().st_size <= LARGEST_VIEW
+        earlier = path.read_bytes() if is_small_file else None
+        if earlier is None or (earlier and not is_signed(earlier)):
+            cause = "this exists and is not an unedited page or plot of rddl-transfer"
+            raise InputError(f"{path}: {cause}, so it is left alone; choose another file")
+        if journal.is_read_only(path):
+            raise InputError(f"{path}: this is read-only, so it is left alone; choose another file")
+        return earlier
+
+
+def replace_folder(
+    folder: Path, files: Mapping[str, str | bytes], earlier: Mapping[str, str] | None = None
+) -> None:
+    """Put `files` in place of the `earlier` ones, given by their hashes. All else in the folder is kept."""
     with writing(folder):
-        folder = folder.resolve()
-        draft, old = _hidden_beside(folder), _hidden_beside(folder)
+        if isinstance(earlier, set):
+            earlier = {n: journal.sha256((folder / n).read_bytes()) for n in earlier if (folder / n).exists()}
+        if _exists(folder):
+            journal.replace_files(folder, files, earlier or {})
+            return
+        real = Path(os.path.realpath(folder))
+        draft = _hidden_beside(real)
         try:
-            for name, content in files.items():
-                _write(draft / name, content)
-            if folder.exists():
-                folder.rename(old)
-            try:
-                draft.rename(folder)
-            except BaseException:
-                if old.exists() and not folder.exists():
-                    old.rename(folder)
-                raise
+            journal.write_draft(draft, files)
+            draft.rename(real)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        if old.exists():
-            _hand_over(old, folder, "", owned)
 
 
 def check_free(folder: Path, kind: str) -> None:
-    """Refuse a destination that holds anything, or that cannot be swapped for a new folder."""
+    """Refuse a destination that holds anything, or that cannot be written."""
     with writing(folder):
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        journal.finish(folder)
+        if _exists(folder) and not (
+            folder.is_dir() and all(entry.name.startswith(journal.DRAFT) for entry in folder.iterdir())
+        ):
             raise InputError(
                 f"{folder}: this exists and is not {kind}, so it is left alone; choose another -o"
             )
-    check_swappable(folder)
+        nearest = next(place for place in (folder, *folder.absolute().parents) if _exists(place))
+        if journal.is_read_only(nearest):
+            raise InputError(f"{folder}: cannot write here: {nearest} is read-only")
 
 
 def check_swappable(folder: Path) -> None:
-    if Path.cwd().is_relative_to(folder.resolve()):
-        raise InputError(
-            f"{folder}: the output cannot be the working directory or hold it; choose another -o"
-        )
+    journal.finish(folder)
 
 
 def json_text(content: Any) -> str:
     return json.dumps(content, indent=2, allow_nan=False, default=np.generic.item) + "\n"
 
 
-def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """One of our own files, which names its format and version."""
+def read_json(path: Path, kind: str, version: int, shape: Any = object) -> dict[str, Any]:
+    """One of our own files, in any format version up to `version`. `store.shapes` explains `shape`."""
     try:
         content = json.loads(path.read_bytes())
     except OSError as error:
-        hint = f"; is {path.parent} an rddl-transfer {kind}?" * isinstance(error, FileNotFoundError)
+        hint = f"; is {path.parent} an rddl-transfer {kind}?" if isinstance(error, FileNotFoundError) else ""
         raise InputError(f"{path}: cannot read this {kind}: {error.strerror}{hint}") from error
     except (ValueError, RecursionError) as error:
         place = f":{error.lineno}:{error.colno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{path}{place}: this {kind} is damaged: it is not valid JSON") from error
     if not isinstance(content, dict) or content.get("format") != f"rddl-transfer {kind}":
         raise InputError(f"{path}: this is not an rddl-transfer {kind}, or it is damaged")
-    if content.get("format_version") != version:
-        found = content.get("format_version")
-        raise InputError(f"{path}: this {kind} has format version {found}, and this release reads {version}")
+    found = content.get("format_version")
+    if type(found) is not int or not 1 <= found <= version:
+        raise InputError(
+            f"{path}: this {kind} has format version {found!r}, and this release reads up to {version}"
+        )
+    check_shape(path, kind, content, shape)
     return content
+
+
+def check_shape(path: Path, kind: str, content: dict[str, Any], shape: Any) -> None:
+    if place := misfit(content, shape):
+        raise InputError(f"{path}: this {kind} is damaged: '{place}' is missing or wrong")
 
 
 def header(kind: str, version: int) -> dict[str, Any]:
@@ -123,26 +162,10 @@ def _hidden_beside(path: Path) -> Path:
     return path.parent / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp"
 
 
-def _write(path: Path, content: str | bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _hand_over(old: Path, new: Path, prefix: str, owned: Collection[str]) -> None:
-    for entry in old.iterdir():
-        name, twin = prefix + entry.name, new / entry.name
-        if entry.name == "__pycache__":
-            shutil.rmtree(entry, ignore_errors=True)
-        elif name in owned:
-            entry.unlink()
-        elif entry.is_dir() and not entry.is_symlink() and twin.is_dir():
-            _hand_over(entry, twin, f"{name}/", owned)
-        else:
-            entry.rename(
-                twin.with_name(f"{entry.name}.{uuid.uuid4().hex[:4]}.old") if twin.exists() else twin
-            )
-    with suppress(OSError):
-        old.rmdir()
+def _exists(path: Path) -> bool:
+    """Unlike `Path.exists`, it raises for a loop of links or a file in place of a folder."""
+    try:
+        path.stat()
+    except FileNotFoundError:
+        return False
+    return True

@@ -51,6 +51,8 @@ class Diagram:
     def __init__(self) -> None:
         self.nodes: list[Branch | Leaf] = []
         self.root = 0
+        # For each node, the number of nodes at and below it once sharing is undone.
+        self.tree_sizes: list[int] = []
         self._ids: dict[Branch | Leaf, int] = {}
 
     def intern(self, node: Branch | Leaf) -> int:
@@ -59,33 +61,39 @@ class Diagram:
         if node not in self._ids:
             self._ids[node] = len(self.nodes)
             self.nodes.append(node)
+            children = (node.high, node.low) if isinstance(node, Branch) else ()
+            self.tree_sizes.append(1 + sum(self.tree_sizes[child] for child in children))
         return self._ids[node]
 
-    def tree_size(self) -> int:
-        """The number of nodes once sharing is undone."""
-        sizes: list[int] = []
-        for node in self.nodes:
-            sizes.append(1 + sizes[node.high] + sizes[node.low] if isinstance(node, Branch) else 1)
-        return sizes[self.root]
 
-
-def reward_diagram(terms: Terms) -> Diagram:
+def reward_diagram(terms: Terms, largest_tree: float = math.inf) -> Diagram:
     """The expected reward, by Shannon expansion of one term after another."""
-    return _Expansion(terms).diagram
+    return _Expansion(terms, largest_tree).diagram
 
 
 class _Expansion:
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, largest_tree: float) -> None:
         self.diagram = Diagram()
         self._linear = Linearizer()
-        self._work_left = MOST_WORK
+        self._work_left, self._largest_tree = MOST_WORK, largest_tree
         self._terms = [(self._prepared(term), weight) for term, weight in terms.items()]
-        self._last_reader = {
-            f: index for index, (term, _) in enumerate(self._terms) for f in fluents_read([term])
-        }
+        self._last_reader: dict[Expr, int] = {}
+        independent = 0
+        for index, (term, _) in enumerate(self._terms):
+            read = fluents_read([term])
+            decides = any(node.type == "bool" and not node.is_constant for node in postorder([term]))
+            independent += decides and self._last_reader.keys().isdisjoint(read)
+            self._last_reader |= dict.fromkeys(read, index)
+        # Each term that decides on fluents of its own doubles the tree, and adds a level to the diagram.
+        self._check_tree(2**independent)
+        self._spend(independent**2)
         self._known: dict[tuple, int] = {}
         self._leaves: dict[frozenset, Leaf] = {}
         self.diagram.root = self._expand(-1, ZERO, {}, {}, 0)
+
+    def _check_tree(self, size: int) -> None:
+        if size > self._largest_tree:
+            raise NotSymbolic(f"written as a tree it would have more than {self._largest_tree:,} nodes")
 
     def _spend(self, work: int) -> None:
         self._work_left -= work
@@ -137,6 +145,7 @@ class _Expansion:
                 self._expand(index, rest, total, path | {decision.form: span}, depth + 1) for span in spans
             ]
             self._known[key] = self.diagram.intern(Branch(decision, *children))
+            self._check_tree(self.diagram.tree_sizes[self._known[key]])
         return self._known[key]
 
     def _decision(self, atom: Expr) -> tuple[Decision | None, bool]:

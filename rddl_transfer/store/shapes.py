@@ -1,0 +1,50 @@
+"""The types that our JSON files must have, at every depth that we read.
+
+A shape is a type, None, a set of strings, a tuple of alternatives, `[item]`, `{str: value}`, or a dict of
+fields, in which a name that ends in `?` may be absent. `float` takes any finite number.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+STAGE = {"name": str, "seconds": float, str: (float, bool, None)}
+TASK_TEXTS = {"domain": str, "instance": str}
+SUMMARY_SHAPE = {
+    "identical": bool,
+    "changes": [{"non_fluent": str, "source": str, "target": str}],
+    "reward": str,
+    "xadd": {"nodes": (int, None), "left_out": (str, None)},
+    "notes": [str],
+    "stages": [STAGE],
+    "tasks": {"source": TASK_TEXTS, "target": TASK_TEXTS},
+    "files?": {str: str},
+}
+
+
+def misfit(value: Any, shape: Any, place: str = "") -> str | None:
+    """The place of the first part of `value` that is missing or has another type, as `terms[0].cells`."""
+    if isinstance(shape, tuple):
+        places = [misfit(value, alternative, place) for alternative in shape]
+        return None if None in places else max(places, key=lambda found: len(found or ""))
+    if isinstance(shape, list) and isinstance(value, list):
+        parts = [(item, shape[0], f"{place}[{index}]") for index, item in enumerate(value)]
+    elif isinstance(shape, dict) and isinstance(value, dict):
+        prefix = f"{place}." if place else ""
+        for name in shape:
+            if name is not str and not name.endswith("?") and name not in value:
+                return prefix + name
+        others = shape.get(str, object)
+        parts = [(value[key], shape.get(key, shape.get(f"{key}?", others)), prefix + key) for key in value]
+    else:
+        return None if _is_scalar(value, shape) else place
+    return next(filter(None, (misfit(*part) for part in parts)), None)
+
+
+def _is_scalar(value: Any, shape: Any) -> bool:
+    if isinstance(shape, set):
+        return isinstance(value, str) and value in shape
+    if shape is float:
+        return type(value) in (int, float) and abs(value) <= sys.float_info.max
+    return value is None if shape is None else shape is object or type(value) is shape
