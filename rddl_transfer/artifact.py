@@ -70,7 +70,7 @@ class Artifact(StoredArtifact):
         check_number("action", action, 0, len(self.bound.ACTIONS) - 1, whole=True)
         names, types = self.simulator.STATE_FLUENTS, self.simulator.STATE_TYPES
         bools = {name for name, type_ in zip(names, types) if type_ == "bool"}
-        return tables_to_xaddpy(self.bound._target_tables(), names, bools, action)
+        return tables_to_xaddpy(self.bound.parts()[0], names, bools, action)
 
 
 def load_artifact(folder: PathLike) -> Artifact:

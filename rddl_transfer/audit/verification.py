@@ -13,7 +13,8 @@ from rddl_transfer.audit.findings import Check
 from rddl_transfer.audit.rollouts import BoundAudit
 from rddl_transfer.audit.steps import check_diff_reward, check_simulator
 from rddl_transfer.errors import InputError, RddlTransferError, check_number
-from rddl_transfer.simulation.episodes import noise_from, play, random_legal, wanderer
+from rddl_transfer.runtime.action_list import random_legal
+from rddl_transfer.simulation.episodes import noise_from, play, wanderer
 from rddl_transfer.simulation.reference import ReferenceSimulator
 from rddl_transfer.store.artifact import StoredArtifact
 
@@ -98,11 +99,14 @@ def _audit(
 
 def _visited(reference: ReferenceSimulator, bound: Any, generator: np.random.Generator) -> np.ndarray:
     """States that pyRDDLGym reaches by chance, by the source policy or by a mix. The start state is first."""
-    wander, obedience = wanderer(generator, WALKS), np.resize([0.0, 0.0, 0.0, 0.0, 0.5, 0.9], WALKS)
+    wander, obedience = (
+        wanderer(reference.ACTION_SPACE, generator, WALKS),
+        np.resize([0.0, 0.0, 0.0, 0.0, 0.5, 0.9], WALKS),
+    )
 
-    def actor(states: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    def actor(states: np.ndarray, left: np.ndarray) -> np.ndarray:
         return np.where(
-            generator.random(WALKS) < obedience, bound.source_action(states), wander(states, legal)
+            generator.random(WALKS) < obedience, bound.source_action(states), wander(states, left)
         )
 
     starts = np.tile(reference.start(), (WALKS, 1))

@@ -161,8 +161,9 @@ class _Writer:
         return _call(f"np.{FUNCTIONS[expr.op][1]}", args)
 
     def _helper(self, name: str, args: Sequence[Code]) -> Code:
+        name = f"fn_{name}" if name in ("count", "pick", "lngamma") else f"draw_{name}"
         self.helpers.add(name)
-        return _call(f"_{name}", args)
+        return _call(name, args)
 
 
 def _constant(value: bool | float) -> Code:

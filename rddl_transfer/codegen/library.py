@@ -21,7 +21,8 @@ class Definition(NamedTuple):
 
 @cache
 def library() -> dict[str, Definition]:
-    definitions: dict[str, Definition] = {}
+    # The emitter's own definitions use `cache`.
+    definitions = _imports(ast.ImportFrom("functools", [ast.alias("cache")], 0))
     for path in sorted(Path(runtime.__file__).parent.glob("*.py")):
         text = path.read_text(encoding="utf-8")
         lines, end = text.splitlines(), 0

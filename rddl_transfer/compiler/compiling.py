@@ -10,22 +10,30 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from rddl_transfer.codegen.functions import function
 from rddl_transfer.compiler.diffing import Paired, diff_files, read_and_pair
+from rddl_transfer.compiler.sampling import sampled_values
 from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicy, obtain_policy
 from rddl_transfer.compiler.source_value import source_value
 from rddl_transfer.compiler.stages import Stages
-from rddl_transfer.emit.modules import lower_bound_source, simulator_source
+from rddl_transfer.emit.modules import Bounds, lower_bound_source, policy_source, simulator_source
 from rddl_transfer.errors import InputError, LimitError, check_number, unknown
 from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.dynamics import Dynamics, ground_dynamics
 from rddl_transfer.model.expr import TRUE
 from rddl_transfer.model.faults import fault_detector
 from rddl_transfer.policy.rules import FALLBACK
+from rddl_transfer.policy.stored_network import q_network
+from rddl_transfer.runtime.bound import Greatest, Sum
+from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.runtime.policies import Rules
+from rddl_transfer.runtime.tables import Table
 from rddl_transfer.sdp.bound import Bound, Group, Value, assemble_bound, evaluate_reward
 from rddl_transfer.sdp.scope import is_bounded
-from rddl_transfer.simulation.scales import survey, walks
-from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, load_module, sha256
+from rddl_transfer.simulation.scales import measure_scales, walks
+from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, sha256
 from rddl_transfer.store.folders import Files, header, json_text, npz_bytes
+from rddl_transfer.store.modules import load_module
 
 SOURCE_Q = ("auto", "symbolic", "sampled", "network")
 LONGEST_DESCRIPTION = 160
@@ -62,13 +70,14 @@ def artifact_files(
 ) -> Files:
     paired = inputs, pair = read_and_pair(paths, target_domain, settings, stages)
     discount, notes = _discount(paired, options)
+    objective = Objective("discounted", discount, inputs.target.horizon)
     with stages("ground") as record:
         dynamics = ground_dynamics(pair.target)
         record |= {"state fluents": len(dynamics.states), "joint actions": len(dynamics.joint_actions)}
     with stages("simulator"):
-        _check_running(dynamics, pair, discount)
-        simulator = simulator_source(dynamics, pair.target_reward, discount)
-        sizes = survey(load_module(simulator, "simulator.py"))
+        _check_running(dynamics, pair, objective)
+        simulator = simulator_source(dynamics, pair.target_reward, objective)
+        sizes = measure_scales(load_module(simulator, "simulator.py"))
     with stages("source policy") as record:
         source = obtain_policy(policy_spec, pair, dynamics, discount, options.source_episodes, options.cache)
         record["cached"] = source.is_cached
@@ -84,7 +93,34 @@ def artifact_files(
             q_source, q_diff, discount, source.network if options.source_q == "network" else None
         )
         terms = _term_records(pair, {"source": q_source, "diff": q_diff})
-        lower_bound = lower_bound_source(source.policy, bound, [_describe(term) for term in terms])
+        roots = [*source.policy.choice.values(), source.policy.is_allowed]
+        rules = Rules(function("rules", roots, {"state": dynamics.states}, dynamics))
+        sampled = sampled_values(
+            [bound.sampled_source, bound.sampled_target], rules, source.policy, dynamics, objective, 0.01
+        )
+        extra = [q_network(bound.network)] if bound.network else []
+        tables = {
+            id(t): Table(
+                [(x.form, x.edges, x.cells, x.needs_lattice) for x in t.lookups],
+                t.columns,
+                t.floor,
+                t.keys,
+                t.gate,
+                t.values,
+                t.slopes,
+                2.0**16,
+            )
+            for t in (*bound.source_tables, *bound.target_tables)
+        }
+        source_sum, target_sum = (
+            Greatest([Sum([*(tables[id(t)] for t in own), *extra], part.rollouts)])
+            for own, part in zip((bound.source_tables, bound.target_tables), sampled)
+        )
+        guarantee = "estimated" if sampled[1].doubt else bound.guarantee
+        notes += [sampled[1].doubt] if sampled[1].doubt else []
+        bounds = Bounds(rules, target_sum, source_sum, guarantee, bound.slack)
+        lower_bound = lower_bound_source(bounds, dynamics, objective, [_describe(term) for term in terms])
+        files["policy.py"] = policy_source(rules, dynamics, objective)
         record["bytes"] = len(lower_bound)
     files |= {"lower_bound.py": lower_bound, "simulator.py": simulator, "policy.rddl": source.policy.text}
     files |= {SURVEY: npz_bytes(sizes)} | ({NETWORK: npz_bytes(source.network)} if source.network else {})
@@ -98,7 +134,7 @@ def artifact_files(
         },
         "options": asdict(options) | {"set": list(settings)},
         "discount": discount,
-        "guarantee": bound.guarantee,
+        "guarantee": guarantee,
         "slack": bound.slack if math.isfinite(bound.slack) else None,
         "tight": bound.is_tight,
         "terms": terms,
@@ -123,14 +159,14 @@ def _discount(paired: Paired, options: Options) -> tuple[float, list[str]]:
     return target.discount, [differs] * (source.discount != target.discount)
 
 
-def _check_running(dynamics: Dynamics, pair: Pair, discount: float) -> None:
+def _check_running(dynamics: Dynamics, pair: Pair, objective: Objective) -> None:
     """Refuse a task that has no first move, or that random walks lead to a probability outside 0 to 1."""
     suspects, detector = fault_detector(
         [*dynamics.next_state.values(), pair.target_reward], dynamics.range_of
     )
     if not suspects and not dynamics.requirements:
         return
-    probe = load_module(simulator_source(dynamics, detector, discount), "simulator.py")
+    probe = load_module(simulator_source(dynamics, detector, objective), "simulator.py")
     if not probe.legal_actions(probe.reset()).any():
         raise InputError("the action-preconditions allow no action in the start state", dynamics.task.at)
     for moment in walks(probe) if suspects else ():

@@ -25,10 +25,12 @@ from rddl_transfer.policy.rules import Policy, read_rules
 from rddl_transfer.policy.stored_network import outputs
 from rddl_transfer.policy.writing import tree_text
 from rddl_transfer.policy.xadd_files import xadd_policy_text
-from rddl_transfer.simulation.scales import survey
-from rddl_transfer.store.artifact import load_module, sha256
+from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.simulation.scales import measure_scales
+from rddl_transfer.store.artifact import sha256
 from rddl_transfer.store.cache import cached
 from rddl_transfer.store.folders import Arrays
+from rddl_transfer.store.modules import load_module
 
 PolicySpec = str | os.PathLike[str] | Callable[..., Any] | None
 
@@ -50,7 +52,11 @@ def obtain_policy(
         return SourcePolicy(_from_text(xadd_policy_text(path, dynamics), pair, dynamics), {"kind": "xadd"})
     if path and not path.is_dir() and path.suffix.lower() not in (".zip", ".npz"):
         return SourcePolicy(read_rules(File.read(path), pair.source.task, dynamics), {"kind": "rddl"})
-    code = simulator_source(_with_source_start(dynamics, pair), pair.source_reward, discount)
+    code = simulator_source(
+        _with_source_start(dynamics, pair),
+        pair.source_reward,
+        Objective("discounted", discount, pair.source.task.horizon),
+    )
     simulator = load_module(code, "simulator.py")
     if spec is None:
         key = f"source policy {episodes} {sha256(code)} {_names(dynamics)}"
@@ -85,7 +91,7 @@ def _train(simulator: Any, dynamics: Dynamics, episodes: int | None) -> Arrays:
     from rddl_transfer.runner.source_training import default_episodes, train_source
 
     episodes = episodes or default_episodes(simulator.HORIZON)
-    network = train_source(simulator, survey(simulator), episodes)
+    network = train_source(simulator, measure_scales(simulator), episodes)
     report = {"kind": "trained", "episodes": episodes}
     return network | _extract(simulator, dynamics, lambda states: outputs(network, states), report)
 
@@ -115,5 +121,5 @@ def _extract(
 ) -> Arrays:
     from rddl_transfer.policy.extraction import extract_tree
 
-    tree, measured = extract_tree(simulator, survey(simulator), scores)
+    tree, measured = extract_tree(simulator, measure_scales(simulator), scores)
     return {"text": np.array(tree_text(tree, dynamics)), "report": np.array(json.dumps(report | measured))}

@@ -12,7 +12,8 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from rddl_transfer.policy.tree import Split, Tree, decide, leaf_actions
-from rddl_transfer.simulation.episodes import Actor, greedy, noise_from, play, random_legal, returns
+from rddl_transfer.runtime.action_list import greedy
+from rddl_transfer.simulation.episodes import Actor, noise_from, play, returns
 from rddl_transfer.store.folders import Arrays
 
 # (N, D) states -> (N, A) scores. The teacher takes the best legal one.
@@ -48,11 +49,11 @@ class _Extractor:
         self._samples: dict[bytes, tuple[np.ndarray, int, float]] = {}
 
     def run(self) -> Extraction:
-        def teacher(states: np.ndarray, legal: np.ndarray) -> np.ndarray:
-            return greedy(self._scores(states), legal)
+        def teacher(states: np.ndarray, _: np.ndarray) -> np.ndarray:
+            return greedy(self._scores(states), self._simulator.legal_actions(states))
 
         goal = self._judge(teacher)
-        chance = self._judge(lambda _, legal: random_legal(legal, self._generator.random(len(legal))))
+        chance = self._judge(lambda states, _: self._simulator.ACTION_SPACE.random(states, self._generator))
         allowed = TOLERANCE * np.abs(goal - chance) + 1e-9 * (1 + np.abs(goal))
         self._label(self._elsewhere)
         self._gather(teacher)
@@ -61,8 +62,8 @@ class _Extractor:
         for leaves in LEAF_COUNTS:
             for _ in range(ROUNDS_FOR_EACH_SIZE):
                 tree = self._fit(leaves)
-                self._gather(_actor(tree))
-                reached = self._judge(_actor(tree))
+                self._gather(_actor(tree, self._simulator))
+                reached = self._judge(_actor(tree, self._simulator))
                 shortfall = float(((goal - reached) / allowed).max())
                 # A teacher that gives only actions is someone's rule, so it is copied and not just matched.
                 if is_rule and (wrong := self._disagreement(tree)):
@@ -75,11 +76,15 @@ class _Extractor:
                 break
         assert best
         _, tree, reached = best
-        visited = self._visit(_actor(tree), self._simulator.reset(self._episodes(GATHERED_STEPS)))
+        visited = self._visit(
+            _actor(tree, self._simulator), self._simulator.reset(self._episodes(GATHERED_STEPS))
+        )
         legal = self._simulator.legal_actions(visited)
         report = {
             "leaves": len(leaf_actions(tree)),
-            "fidelity": float(np.mean(_actor(tree)(visited, legal) == teacher(visited, legal))),
+            "fidelity": float(
+                np.mean(_actor(tree, self._simulator)(visited, legal) == teacher(visited, legal))
+            ),
             "teacher_return": float(goal[0]),
             "tree_return": float(reached[0]),
         }
@@ -87,7 +92,9 @@ class _Extractor:
 
     def _disagreement(self, tree: Tree) -> float:
         states, actions, _ = map(np.array, zip(*self._samples.values()))
-        return float(np.mean(_actor(tree)(states, self._simulator.legal_actions(states)) != actions))
+        return float(
+            np.mean(_actor(tree, self._simulator)(states, self._simulator.legal_actions(states)) != actions)
+        )
 
     def _episodes(self, steps: int) -> int:
         return max(16, steps // self._simulator.HORIZON)
@@ -171,9 +178,8 @@ def _threshold(below: float, above: float) -> float:
     return next((c for c in candidates if below + quarter < c < above - quarter), float(below))
 
 
-def _actor(tree: Tree) -> Actor:
-    def act(states: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        actions = decide(tree, states)
-        return np.where(legal[np.arange(len(states)), actions], actions, legal.argmax(axis=1))
+def _actor(tree: Tree, simulator: Any) -> Actor:
+    def act(states: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return simulator.ACTION_SPACE.repaired(states, decide(tree, states))
 
     return act

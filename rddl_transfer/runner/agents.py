@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rddl_transfer.runner.run_folder import Run
-from rddl_transfer.simulation.episodes import greedy
+from rddl_transfer.runtime.action_list import greedy
 from rddl_transfer.simulation.reference import quietly
 
 with quietly():

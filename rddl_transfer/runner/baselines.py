@@ -87,7 +87,7 @@ class WarmStart(Method):
 
 def _source_layers(problem: Problem, sizes: Sequence[int]) -> Layers | None:
     """The source network's layers, over the target task's features and in its units."""
-    source, features = problem.source_network, problem.features.arrays
+    source, features = problem.source_network, problem.survey
     if source is None or not np.array_equal(source["columns"], features["columns"]):
         return None
     (weight, bias), *rest = layers_of(rescaled(source, 1 / problem.scale, -problem.offset / problem.scale))

@@ -13,8 +13,9 @@ from rddl_transfer.runner.problem import Problem
 from rddl_transfer.runner.registry import METHOD_CLASSES
 from rddl_transfer.runner.run_folder import FORMAT_VERSION, Plan
 from rddl_transfer.simulation.reference import ReferenceSimulator
-from rddl_transfer.store.artifact import NETWORK, SURVEY, StoredArtifact, load_module
+from rddl_transfer.store.artifact import NETWORK, SURVEY, StoredArtifact
 from rddl_transfer.store.folders import Arrays
+from rddl_transfer.store.modules import load_module
 
 SLICE_SECONDS = 2.0
 # Larger checkpoints take longer to write, so they are written less often.

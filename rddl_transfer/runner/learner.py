@@ -14,7 +14,8 @@ from rddl_transfer.runner.methods import ILLEGAL, Choice, Method, Seen, Step
 from rddl_transfer.runner.network import Adam, Stack, random_layers
 from rddl_transfer.runner.replay import Replay
 from rddl_transfer.runner.settings import EVALUATE_EVERY, Settings
-from rddl_transfer.simulation.episodes import greedy, random_legal, returns
+from rddl_transfer.runtime.action_list import greedy, random_legal
+from rddl_transfer.simulation.episodes import returns
 from rddl_transfer.store.folders import Arrays
 
 # Random numbers come from (seed, stream, block), so neither grouping nor resuming can change them.
@@ -168,9 +169,7 @@ class Learner:
         totals = returns(
             self.simulator,
             self.simulator.reset(len(indices) * count),
-            lambda states, legal: self._greedy(
-                self.method.see(states, legal), None if due.all() else indices
-            ),
+            lambda states, _: self._greedy(self.method.see(states), None if due.all() else indices),
             lambda: np.concatenate(
                 [generator.random((count, self.simulator.NOISE)) for generator in generators]
             ),
@@ -197,7 +196,7 @@ class Learner:
 
     def network(self, index: int) -> Arrays:
         """One seed's weights at its last evaluation."""
-        return stored(self.problem.features.arrays, self.final.read(index))
+        return stored(self.problem.survey, self.final.read(index))
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         stacks = {"online": self.online.flat, "target": self.target.flat, "final": self.final.flat}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rddl_transfer.policy.stored_network import Features
+from rddl_transfer.runtime.network import Features
 from rddl_transfer.store.folders import Arrays
 
 
@@ -25,7 +25,7 @@ class Problem:
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.survey)
+        return Features.of(self.survey)
 
     @cached_property
     def scale(self) -> float:
@@ -41,7 +41,7 @@ class Problem:
 
     @property
     def rolls_out(self) -> bool:
-        return hasattr(self.bound, "lower_bound_with_cost")
+        return self.bound is not None and self.bound.MOST_ROLLOUT_STEPS > 0
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """Q-values in the units that networks work in."""

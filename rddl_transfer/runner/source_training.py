@@ -12,7 +12,8 @@ from rddl_transfer.runner.methods import Method
 from rddl_transfer.runner.network import Stack
 from rddl_transfer.runner.problem import Problem
 from rddl_transfer.runner.settings import Settings
-from rddl_transfer.simulation.episodes import greedy, noise_from, returns
+from rddl_transfer.runtime.action_list import greedy
+from rddl_transfer.simulation.episodes import noise_from, returns
 from rddl_transfer.store.folders import Arrays
 
 SEEDS = 4
@@ -53,5 +54,10 @@ def _merit(network: Arrays, simulator: Any, elsewhere: np.ndarray) -> float:
     generator, count = np.random.default_rng(0), max(16, JUDGED_STEPS // simulator.HORIZON)
     starts = np.concatenate([simulator.reset(count), generator.choice(elsewhere, count)])
     noise = noise_from(generator, simulator, len(starts))
-    totals = returns(simulator, starts, lambda states, legal: greedy(outputs(network, states), legal), noise)
+    totals = returns(
+        simulator,
+        starts,
+        lambda states, _: greedy(outputs(network, states), simulator.legal_actions(states)),
+        noise,
+    )
     return float(np.nan_to_num(totals.mean(), nan=-np.inf))

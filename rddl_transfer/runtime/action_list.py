@@ -36,14 +36,22 @@ class ActionList(ActionSpace):
                 columns[name][index] = value
         return list(columns.values())
 
+    @property
+    def is_listed(self) -> bool:
+        return True
+
+    @property
+    def has_conditions(self) -> bool:
+        return self.requirements is not None
+
     def legal(self, states: np.ndarray) -> np.ndarray:
-        """An (N, A) mask of the actions that the preconditions allow."""
         if self.requirements is None:
             return np.ones((len(states), len(self.listed)), bool)
         return self._unmet(states) @ self._needs == 0
 
     def checked(self, actions: ArrayLike, count: int) -> np.ndarray:
-        return np.broadcast_to(actions, count)
+        actions = np.asarray(actions)
+        return actions if actions.shape == (count,) else np.broadcast_to(actions, count)
 
     def columns(self, actions: np.ndarray) -> Columns:
         return [column[actions] for column in self.table]

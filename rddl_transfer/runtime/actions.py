@@ -19,6 +19,20 @@ class ActionSpace(ABC):
     # Each action fluent's default, as a bool, an int or a float. An enum value is its index.
     defaults: dict[str, Any]
 
+    @property
+    def is_listed(self) -> bool:
+        """Each generated file has its own copy of these classes, so `isinstance` cannot tell."""
+        return False
+
+    @property
+    def has_conditions(self) -> bool:
+        """Whether any of the actions that `checked` lets through can be illegal."""
+        return True
+
+    def legal(self, states: np.ndarray) -> np.ndarray:
+        """An (N, A) mask of the listed actions that the preconditions allow."""
+        raise ValueError("this task's actions cannot be listed")
+
     @abstractmethod
     def checked(self, actions: ArrayLike, count: int) -> np.ndarray:
         """A caller's actions as an array of the right shape and type."""

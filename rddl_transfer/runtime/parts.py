@@ -15,3 +15,8 @@ class Part(ABC):
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
     ) -> np.ndarray:
         """A new (N,) array for `actions`, or (N, A) for all listed ones. Illegal ones may get anything."""
+
+
+def of_actions(values: np.ndarray, actions: np.ndarray | None) -> np.ndarray:
+    """From the values of all listed actions, those that were asked for."""
+    return values if actions is None else values[np.arange(len(values)), actions]

@@ -1,14 +1,19 @@
-"""Whole episodes on a generated simulator, many at once."""
+"""Whole episodes on a simulator, many at once."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-# (states, legal mask) -> action indices
+from rddl_transfer.runtime.actions import ActionSpace
+from rddl_transfer.runtime.policies import Policy
+from rddl_transfer.simulation.protocols import Simulator, TaskModule
+
+# (states, steps left) -> actions
 Actor = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Noise = Callable[[], np.ndarray]
 
 
 class Moment(NamedTuple):
@@ -19,32 +24,36 @@ class Moment(NamedTuple):
     noise: np.ndarray
     rewards: np.ndarray
     alive: np.ndarray
+    steps_left: np.ndarray
 
 
 def play(
-    simulator: Any, starts: np.ndarray, actor: Actor, noise: Callable[[], np.ndarray], steps: int
+    simulator: Simulator,
+    starts: np.ndarray,
+    actor: Actor,
+    noise: Noise,
+    steps: int,
+    steps_left: np.ndarray | None = None,
 ) -> Iterator[Moment]:
-    states, legal = starts, simulator.legal_actions(starts)
-    alive = legal.any(axis=1)
+    """The clock counts down from the horizon to 1. With `steps_left`, episodes end when it runs out."""
+    space = simulator.ACTION_SPACE
+    states, alive = starts, space.can_act(starts)
+    clock = np.full(len(starts), simulator.HORIZON) if steps_left is None else steps_left
     for _ in range(steps):
         if not alive.any():
             return
-        actions, uniforms = actor(states, legal), noise()
+        actions, uniforms = actor(states, clock), noise()
         following, rewards, ended = simulator.step(states, actions, uniforms)
-        yield Moment(states, actions, uniforms, np.where(alive, rewards, 0.0), alive)
-        following_legal = simulator.legal_actions(following)
-        alive = alive & ~ended & following_legal.any(axis=1)
+        yield Moment(states, actions, uniforms, np.where(alive, rewards, 0.0), alive, clock)
+        alive = alive & ~ended & space.can_act(following)
+        if steps_left is not None:
+            alive &= clock > 1
+        clock = np.maximum(clock - 1, 1)
         # An episode that has ended stays in its last valid state.
-        if alive.all():
-            states, legal = following, following_legal
-        else:
-            states, legal = (
-                np.where(alive[:, None], following, states),
-                np.where(alive[:, None], following_legal, legal),
-            )
+        states = following if alive.all() else np.where(alive[:, None], following, states)
 
 
-def returns(simulator: Any, starts: np.ndarray, actor: Actor, noise: Callable[[], np.ndarray]) -> np.ndarray:
+def returns(simulator: Simulator, starts: np.ndarray, actor: Actor, noise: Noise) -> np.ndarray:
     """Each episode's return, with the instance's own horizon and discount."""
     total = np.zeros(len(starts))
     for step, moment in enumerate(play(simulator, starts, actor, noise, simulator.HORIZON)):
@@ -52,27 +61,32 @@ def returns(simulator: Any, starts: np.ndarray, actor: Actor, noise: Callable[[]
     return total
 
 
-def noise_from(generator: np.random.Generator, simulator: Any, count: int) -> Callable[[], np.ndarray]:
+def noise_from(generator: np.random.Generator, simulator: Simulator, count: int) -> Noise:
     return lambda: generator.random((count, simulator.NOISE))
 
 
-def random_legal(legal: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    counts = legal.cumsum(axis=1)
-    return (counts > uniforms[:, None] * counts[:, -1:]).argmax(axis=1)
+def actor_of(policy: Policy, task: TaskModule) -> Actor:
+    """The policy as the files of an artifact for this task run it."""
+
+    def act(states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        return policy.act(task.ACTION_SPACE, states, task.OBJECTIVE.steps_left(steps_left, len(states)))
+
+    return act
 
 
-def greedy(values: np.ndarray, legal: np.ndarray) -> np.ndarray:
-    return np.where(legal, values, -np.inf).argmax(axis=1)
-
-
-def wanderer(generator: np.random.Generator, count: int) -> Actor:
+def wanderer(space: ActionSpace, generator: np.random.Generator, count: int) -> Actor:
     """Random actions. Half the episodes tend to repeat their last one, which takes them much further."""
-    last = np.zeros(count, int)
     persistence = np.where(np.arange(count) % 2, generator.uniform(0.5, 0.95, count), 0.0)
+    last: np.ndarray | None = None
 
-    def act(_: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        keeps = (generator.random(count) < persistence) & legal[np.arange(count), last]
-        last[:] = np.where(keeps, last, random_legal(legal, generator.random(count)))
-        return last.copy()
+    def act(states: np.ndarray, _: np.ndarray) -> np.ndarray:
+        nonlocal last
+        if last is None:
+            last = np.zeros(count, int) if space.is_listed else space.idle(states)
+        keeps = (generator.random(count) < persistence) & space.is_legal(states, last)
+        actions = space.random(states, generator)
+        actions[keeps] = last[keeps]
+        last = actions
+        return actions.copy()
 
     return act

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from rddl_transfer.simulation.episodes import Moment, noise_from, play, wanderer
+from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.store.folders import Arrays
 
 EPISODES, LONGEST_WALK, STATES_KEPT = 256, 100, 2048
+# Very wide tasks get fewer walks, so that memory grows no faster than the task.
+FLUENTS_AT_ONCE, FEWEST_EPISODES = 2**16, 4
 FEATURE_LIMIT = 20.0
 
 
-def walks(simulator: Any) -> Iterator[Moment]:
+def walks(simulator: Simulator) -> Iterator[Moment]:
     generator = np.random.default_rng(0)
-    actor, noise = wanderer(generator, EPISODES), noise_from(generator, simulator, EPISODES)
-    return play(simulator, simulator.reset(EPISODES), actor, noise, min(simulator.HORIZON, LONGEST_WALK))
+    count = min(EPISODES, max(FEWEST_EPISODES, FLUENTS_AT_ONCE // len(simulator.STATE_FLUENTS)))
+    actor, noise = wanderer(simulator.ACTION_SPACE, generator, count), noise_from(generator, simulator, count)
+    return play(simulator, simulator.reset(count), actor, noise, min(simulator.HORIZON, LONGEST_WALK))
 
 
-def survey(simulator: Any) -> Arrays:
+def measure_scales(simulator: Simulator) -> Arrays:
     moments = list(walks(simulator))
     states = np.concatenate([simulator.reset(1), *(moment.states[moment.alive] for moment in moments)])
     states = np.unique(states[np.isfinite(states).all(axis=1)], axis=0)
@@ -28,8 +32,11 @@ def survey(simulator: Any) -> Arrays:
     rewards = np.concatenate([np.zeros(0), *(moment.rewards[moment.alive] for moment in moments)])
     rewards = rewards[np.isfinite(rewards)] if np.isfinite(rewards).any() else np.zeros(1)
     reward_range = float(np.ptp(rewards)) or abs(float(rewards[0])) or 1.0
-    ending = float(1 - moments[-1].alive.mean()) * EPISODES / len(rewards) if moments else 1.0
-    steps = 1 / (1 - simulator.DISCOUNT * (1 - ending))
+    ending = float((~moments[-1].alive).sum()) / len(rewards) if moments else 1.0
+    objective = simulator.OBJECTIVE
+    steps = float(
+        replace(objective, discount=objective.discount * (1 - ending)).total_weight(objective.horizon)
+    )
     return {
         **_features(simulator, states),
         "states": states,
@@ -39,7 +46,7 @@ def survey(simulator: Any) -> Arrays:
     }
 
 
-def _features(simulator: Any, states: np.ndarray) -> Arrays:
+def _features(simulator: Simulator, states: np.ndarray) -> Arrays:
     rows: list[tuple[int, float, float, int]] = []
     for column, (name, type_) in enumerate(zip(simulator.STATE_FLUENTS, simulator.STATE_TYPES)):
         if name in simulator.ENUM_VALUES:

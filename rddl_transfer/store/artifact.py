@@ -5,13 +5,16 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rddl_transfer.errors import InputError
 from rddl_transfer.store.folders import Arrays, check_free, check_swappable, read_json, read_npz
+from rddl_transfer.store.modules import load_module
+
+if TYPE_CHECKING:
+    from rddl_transfer.simulation.protocols import Bound, Simulator
 
 FORMAT_VERSION = 1
 MANIFEST, SUMMARY, SURVEY, NETWORK = "manifest.json", "diff/summary.json", "survey.npz", "source_network.npz"
@@ -28,20 +31,6 @@ SUMMARY_FIELDS = {
     "stages": list,
     "notes": list,
     "identical": bool,
-}
-SHARED_NAMES = ("STATE_FLUENTS", "ACTIONS", "DISCOUNT", "encode")
-MODULE_NAMES = {
-    "lower_bound.py": (*SHARED_NAMES, "GUARANTEE", "SLACK", "lower_bound", "source_q", "source_action"),
-    "simulator.py": (
-        *SHARED_NAMES,
-        "HORIZON",
-        "EPISODE_DISCOUNT",
-        "START",
-        "NOISE",
-        "reset",
-        "step",
-        "legal_actions",
-    ),
 }
 
 
@@ -69,12 +58,12 @@ class StoredArtifact:
         return (self.path / MANIFEST).exists()
 
     @cached_property
-    def bound(self) -> ModuleType:
+    def bound(self) -> Bound:
         """`lower_bound.py`."""
         return load_module(self.read("lower_bound.py"), str(self.path / "lower_bound.py"))
 
     @cached_property
-    def simulator(self) -> ModuleType:
+    def simulator(self) -> Simulator:
         """`simulator.py`."""
         return load_module(self.read("simulator.py"), str(self.path / "simulator.py"))
 
@@ -116,22 +105,3 @@ def replaceable_files(folder: Path, *, compiled: bool) -> set[str]:
             f"{folder}: this holds a compiled artifact, which a diff would replace; choose another -o"
         )
     return {*DIFF_FILES, MANIFEST, *(stored.manifest["files"] if stored.is_compiled else ())}
-
-
-@lru_cache(maxsize=4)
-def load_module(source: str | bytes, filename: str) -> ModuleType:
-    name = Path(filename).name
-    module = ModuleType(name.removesuffix(".py"))
-    try:
-        exec(compile(source, filename, "exec"), module.__dict__)
-    except Exception as error:
-        place = f":{error.lineno or 1}:{error.offset or 1}" if isinstance(error, SyntaxError) else ""
-        cause = error.msg if isinstance(error, SyntaxError) else repr(error)
-        raise InputError(f"{filename}{place}: the artifact is damaged: {cause}") from error
-    missing = [wanted for wanted in MODULE_NAMES[name] if not hasattr(module, wanted)]
-    is_cut = "Written by rddl-transfer" in (module.__doc__ or "") and not hasattr(module, "_IS_WHOLE")
-    if missing or is_cut:
-        raise InputError(
-            f"{filename}: the artifact is damaged: {f'it lacks {missing[0]}' if missing else 'it is cut off'}"
-        )
-    return module

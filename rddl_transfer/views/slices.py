@@ -81,7 +81,7 @@ class Slice:
         return figure
 
     def bound_figure(self, bound: Any) -> Figure:
-        is_dear = hasattr(bound, "lower_bound_with_cost")
+        is_dear = bound.MOST_ROLLOUT_STEPS > 0
         most = max(2, math.isqrt(SAMPLED_PAIRS // len(bound.ACTIONS))) if is_dear else POINTS
         axes = [self._axis(axis.fluent, most) for axis in self.axes]
         fluents = self._grid(axes)

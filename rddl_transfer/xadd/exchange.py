@@ -96,11 +96,12 @@ def tables_to_xaddpy(
             raise NotSymbolic(
                 f"the bound has more than {LARGEST_TABLE:,} cells, which is too many for xaddpy"
             )
-        column = action if table.is_wide else table.columns[action]
-        leaves = [symengine.S(value) for value in table.values[:, column].tolist()]
-        for fluent, slope in table.slopes:
+        column = table.columns[action]
+        leaves = [symengine.S(value) for value in [*table.intercepts[:, column].tolist(), table.floor]]
+        for fluent, slope in table.slopes.items():
             leaves = [
-                leaf + s * symbol(fluents[fluent]) for leaf, s in zip(leaves, slope[:, column].tolist())
+                leaf + s * symbol(fluents[fluent])
+                for leaf, s in zip(leaves, [*slope[:, column].tolist(), 0.0])
             ]
         *cells, floor = map(context.get_leaf_node, leaves)
         if table.keys is not None:
