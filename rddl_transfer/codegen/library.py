@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,41 +22,49 @@ class Definition(NamedTuple):
 
 @cache
 def library() -> dict[str, Definition]:
+    """In an order in which they can run: each module follows those that it imports."""
+    texts = {
+        f"{runtime.__name__}.{path.stem}": path.read_text(encoding="utf-8")
+        for path in sorted(Path(runtime.__file__).parent.glob("*.py"))
+    }
+    bodies = {module: ast.parse(text).body for module, text in texts.items()}
+    imported = {
+        module: [node.module for node in body if isinstance(node, ast.ImportFrom) and node.module in texts]
+        for module, body in bodies.items()
+    }
     # The emitter's own definitions use `cache`.
     definitions = _imports(ast.ImportFrom("functools", [ast.alias("cache")], 0))
-    for path in sorted(Path(runtime.__file__).parent.glob("*.py")):
-        text = path.read_text(encoding="utf-8")
-        lines, end = text.splitlines(), 0
-        for node in ast.parse(text).body:
+    for module in TopologicalSorter(imported).static_order():
+        lines, end = texts[module].splitlines(), 0
+        for node in bodies[module]:
             # The comments and decorators above a statement belong to it.
             own, end = "\n".join(lines[end : node.end_lineno]).strip(), node.end_lineno or 0
             if isinstance(node, ast.Import | ast.ImportFrom):
                 definitions |= _imports(node)
             for name in _defined(node):
                 assert name not in definitions, f"runtime/ defines {name} twice"
-                definitions[name] = Definition(f"{runtime.__name__}.{path.stem}", own, node)
+                definitions[name] = Definition(module, own, node)
     return definitions
 
 
 def inlined(names: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The imports and the definitions behind these names. Each definition follows those that it reads."""
-    seen: set[str] = set()
-    imports: list[str] = []
-    texts: list[str] = []
+    """The imports and the definitions that these names need."""
+    needed, pending = set(), list(names)
+    while pending:
+        name = pending.pop()
+        if name not in needed:
+            needed.add(name)
+            pending += _names_read(name)
+    chosen = [definition for name, definition in library().items() if name in needed]
+    imports = sorted(definition.text for definition in chosen if not definition.module)
+    imports.sort(key=lambda line: ("numpy" in line, line.startswith("from")))
+    return imports, list(dict.fromkeys(definition.text for definition in chosen if definition.module))
 
-    def include(name: str) -> None:
-        definition = library().get(name)
-        if definition is None or definition.text in seen:
-            return
-        seen.add(definition.text)
-        for node in ast.walk(definition.node):
-            if isinstance(node, ast.Name):
-                include(node.id)
-        (texts if definition.module else imports).append(definition.text)
 
-    for name in sorted(names):
-        include(name)
-    return sorted(imports, key=lambda line: ("numpy" in line, line.startswith("from"), line)), texts
+@cache
+def _names_read(name: str) -> list[str]:
+    nodes = ast.walk(library()[name].node)
+    return [node.id for node in nodes if isinstance(node, ast.Name) and node.id in library()]
 
 
 def _imports(node: ast.Import | ast.ImportFrom) -> dict[str, Definition]:

@@ -67,7 +67,7 @@ def lower_bound_source(
 
 
 def _most_rollout_steps(values: Greatest) -> int:
-    return sum(one.rollouts.count * one.rollouts.longest for one in values.sums if one.rollouts)
+    return sum(one.rollouts.most_steps for one in values.sums if one.rollouts)
 
 
 def _render(

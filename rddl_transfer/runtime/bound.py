@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from rddl_transfer.runtime.actions import ActionSpace
 from rddl_transfer.runtime.objective import Objective
-from rddl_transfer.runtime.parts import Part
+from rddl_transfer.runtime.parts import Part, Sampler
 from rddl_transfer.runtime.policies import Policy
-from rddl_transfer.runtime.rollouts import Rollouts
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +17,7 @@ class Sum:
     """One policy's value: the known parts, rollouts for the other terms, and a shift for rounding."""
 
     parts: Sequence[Part]
-    rollouts: Rollouts | None = None
+    rollouts: Sampler | None = None
     shift: float = 0.0
 
     def with_cost(

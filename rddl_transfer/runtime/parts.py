@@ -17,6 +17,21 @@ class Part(ABC):
         """A new (N,) array for `actions`, or (N, A) for all listed ones. Illegal ones may get anything."""
 
 
+class Sampler(ABC):
+    """A part whose values are dear, so it is asked only for legal pairs."""
+
+    @property
+    @abstractmethod
+    def most_steps(self) -> int:
+        """What one value can cost."""
+
+    @abstractmethod
+    def values(
+        self, space: ActionSpace, states: np.ndarray, actions: np.ndarray, steps_left: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each state and action, the value and the steps that it took."""
+
+
 def of_actions(values: np.ndarray, actions: np.ndarray | None) -> np.ndarray:
     """From the values of all listed actions, those that were asked for."""
     return values if actions is None else values[np.arange(len(values)), actions]

@@ -9,6 +9,7 @@ from rddl_transfer.runtime.actions import ActionSpace
 from rddl_transfer.runtime.confidence import lower_limit
 from rddl_transfer.runtime.floors import RewardFloors
 from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.runtime.parts import Sampler
 from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.runtime.states import Columns, Generated
 
@@ -27,7 +28,7 @@ LOWEST_VALUE = -float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False)
-class Rollouts:
+class Rollouts(Sampler):
     """With `floors`, or if nothing is random or cut off, a value is a lower limit. Else it is a mean."""
 
     # `reward` is the place of these terms' reward among the results of `step`.
@@ -45,10 +46,13 @@ class Rollouts:
     def count(self) -> int:
         return ROLLOUTS if self.noise else 1
 
+    @property
+    def most_steps(self) -> int:
+        return self.count * self.longest
+
     def values(
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray, steps_left: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For each state and action, the value and the steps that it took."""
         values, costs = np.empty(len(states)), np.empty(len(states), np.int64)
         size = ROLLOUTS_AT_ONCE // self.count
         with np.errstate(all="ignore"):
