@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from rddl_transfer.simulation.protocols import Simulator
 
-class TargetEnv(gymnasium.Env[np.ndarray, np.int64]):
-    """An observation is a state as `encode` gives it, and an action is an index into ACTIONS.
 
-    An illegal action is replaced by the first legal one. `info["action_mask"]` says which are legal.
+class TargetEnv(gymnasium.Env[np.ndarray, Any]):
+    """An observation is a state as `encode` gives it. An action is an index into ACTIONS or, where they
+    cannot be listed, a row of ACTION_FLUENTS.
+
+    An illegal action is replaced by a legal one, which `info["action"]` gives. With a list of actions,
+    `info["action_mask"]` says which are legal.
     """
 
-    def __init__(self, simulator: Any) -> None:
+    def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
         largest = np.finfo(np.float64).max / 2
         sizes = [
@@ -25,14 +28,12 @@ class TargetEnv(gymnasium.Env[np.ndarray, np.int64]):
         # Numbers get no bounds: the last state of an episode may break the invariants.
         low, high = np.array([(0, size - 1) if size else (-largest, largest) for size in sizes], float).T
         self.observation_space = gymnasium.spaces.Box(low, high, dtype=np.float64)
-        self.action_space = gymnasium.spaces.Discrete(len(simulator.ACTIONS))
+        space: Any = simulator.ACTION_SPACE
+        if space.is_listed:
+            self.action_space = gymnasium.spaces.Discrete(len(simulator.ACTIONS))
+        else:
+            self.action_space = gymnasium.spaces.Box(space.low, space.high, dtype=np.float64)
         self._state, self._clock = simulator.reset(), 0
-
-    def __deepcopy__(self, _: dict) -> TargetEnv:
-        """A module cannot be copied, and has no state, so copies share it."""
-        twin = TargetEnv(self._simulator)
-        twin._state, twin._clock, twin.np_random = self._state.copy(), self._clock, deepcopy(self.np_random)
-        return twin
 
     def action_masks(self) -> np.ndarray:
         return self._simulator.legal_actions(self._state)[0]
@@ -42,19 +43,27 @@ class TargetEnv(gymnasium.Env[np.ndarray, np.int64]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self._state, self._clock = self._simulator.reset(), 0
-        return self._state[0].copy(), {"action_mask": self.action_masks()}
+        return self._state[0].copy(), self._mask_info()
 
-    def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        legal = self.action_masks()
-        taken = int(action) if legal[action] else int(legal.argmax())
-        self._state, rewards, ended = self._simulator.step(self._state, np.array([taken]), self.np_random)
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        space = self._simulator.ACTION_SPACE
+        if space.is_listed and not 0 <= int(action) < len(self._simulator.ACTIONS):
+            raise ValueError(
+                f"expected an action from 0 to {len(self._simulator.ACTIONS) - 1}, found {action}"
+            )
+        wanted = np.array([int(action)]) if space.is_listed else space.checked([action], 1)
+        taken = space.repaired(self._state, wanted)
+        self._state, rewards, ended = self._simulator.step(self._state, taken, self.np_random)
         self._clock += 1
-        legal = self.action_masks()
-        terminated, truncated = bool(ended[0] or not legal.any()), self._clock >= self._simulator.HORIZON
+        terminated = bool(ended[0] or not space.can_act(self._state)[0])
+        info = self._mask_info() | {"action": int(taken[0]) if space.is_listed else taken[0]}
         return (
             self._state[0].copy(),
             float(rewards[0]),
             terminated,
-            truncated,
-            {"action_mask": legal, "action": taken},
+            self._clock >= self._simulator.HORIZON,
+            info,
         )
+
+    def _mask_info(self) -> dict[str, Any]:
+        return {"action_mask": self.action_masks()} if self._simulator.ACTION_SPACE.is_listed else {}

@@ -72,7 +72,7 @@ class ReferenceSimulator:
             raise InputError(f"{name}: its state fluents are not those of the generated module")
         self._columns = {fluent: [column[ground] for ground in names] for fluent, names in groundings.items()}
         self._initial = {fluent: np.asarray(self._sampler.init_values[fluent]) for fluent in groundings}
-        self._actions: dict[int, dict[str, Any]] = {}
+        self._listed: dict[int, dict[str, Any]] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._generated, name)
@@ -95,10 +95,16 @@ class ReferenceSimulator:
                 ended[row] = terminated or not sampler.check_state_invariants(silent=True)
         return following, rewards, ended
 
-    def is_legal(self, state: np.ndarray, action: int) -> bool:
+    def is_legal(self, state: np.ndarray, action: Any) -> bool:
+        from pyRDDLGym.core.debug.exception import RDDLInvalidActionError
+
         with self._running():
             self._enter(state)
-            return bool(self._sampler.check_action_preconditions(self._action(action), silent=True))
+            try:
+                tensors = self._action(action)
+            except RDDLInvalidActionError:
+                return False
+            return bool(self._sampler.check_action_preconditions(tensors, silent=True))
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
@@ -118,8 +124,13 @@ class ReferenceSimulator:
             row[columns] = np.ravel(tensors[fluent])
         return row
 
-    def _action(self, index: int) -> dict[str, Any]:
-        if index not in self._actions:
-            self._actions[index] = self._sampler.prepare_actions_for_sim(self._generated.ACTIONS[index])
-            self._sampler.check_default_action_count(self._actions[index])
-        return self._actions[index]
+    def _action(self, action: Any) -> dict[str, Any]:
+        """An index or a row of values, as pyRDDLGym's tensors."""
+        space = self._generated.ACTION_SPACE
+        if space.is_listed and action in self._listed:
+            return self._listed[action]
+        tensors = self._sampler.prepare_actions_for_sim(space.as_dict(action))
+        self._sampler.check_default_action_count(tensors)
+        if space.is_listed:
+            self._listed[action] = tensors
+        return tensors
