@@ -146,7 +146,7 @@ def header(kind: str, version: int) -> dict[str, Any]:
 
 def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, **arrays)
     return buffer.getvalue()
 
 
