@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rddl_transfer.compiler.stages import Stages
-from rddl_transfer.errors import InputError, NotSymbolic, Source
+from rddl_transfer.errors import NotSymbolic, Source
 from rddl_transfer.language.files import File, Inputs, read_pair, read_task
 from rddl_transfer.language.parser import parse
 from rddl_transfer.language.printer import print_expression
 from rddl_transfer.language.repository import PathOrName
 from rddl_transfer.model.diff import Pair, pair_tasks
 from rddl_transfer.model.terms import Terms, split
-from rddl_transfer.store.artifact import FORMAT_VERSION, SUMMARY, StoredArtifact
-from rddl_transfer.store.folders import Files, header, json_text
+from rddl_transfer.store.artifact import SUMMARY, StoredArtifact
+from rddl_transfer.store.folders import Files
+from rddl_transfer.store.output import with_record
 from rddl_transfer.xadd.diagram import reward_diagram
 from rddl_transfer.xadd.text import LARGEST_TREE, xadd_text
 
@@ -60,7 +61,6 @@ def diff_files(paired: Paired, stages: Stages) -> Files:
         files |= {"diff/reward.xadd": text} if text else {}
         record["nodes"] = xadd["nodes"]
     summary = {
-        **header("diff", FORMAT_VERSION),
         "identical": not pair.diff_terms,
         "changes": [{"non_fluent": c.fluent, "source": c.source, "target": c.target} for c in pair.changes],
         "reward": print_expression(task.domain.reward),
@@ -72,7 +72,7 @@ def diff_files(paired: Paired, stages: Stages) -> Files:
             for role, task in (("source", inputs.source), ("target", inputs.target))
         },
     }
-    return files | {SUMMARY: json_text(summary)}
+    return with_record(files, SUMMARY, "diff", summary)
 
 
 def _export(terms: Terms) -> tuple[str, dict[str, Any]]:
@@ -89,11 +89,7 @@ def stored_pair(artifact: StoredArtifact) -> Pair:
     """The pair again, from the two tasks that the diff's summary holds."""
     tasks = []
     for role in ("source", "target"):
-        texts = artifact.summary["tasks"].get(role)
-        if not isinstance(texts, dict) or not all(
-            isinstance(texts.get(part), str) for part in ("domain", "instance")
-        ):
-            raise InputError(f"{artifact.path / SUMMARY}: this diff is damaged: it lacks the {role} task")
+        texts = artifact.summary["tasks"][role]
         sources = [
             Source(f"{artifact.path / SUMMARY} ({role} {part})", texts[part])
             for part in ("domain", "instance")

@@ -12,8 +12,8 @@ import numpy as np
 
 from rddl_transfer.errors import InputError
 from rddl_transfer.resources import TEMPLATES
-from rddl_transfer.store.artifact import sha256
 from rddl_transfer.store.folders import Arrays, npz_bytes, read_npz, write_file
+from rddl_transfer.store.journal import sha256
 
 MOST_BYTES = 2 * 2**30
 

@@ -106,10 +106,6 @@ def check_free(folder: Path, kind: str) -> None:
             raise InputError(f"{folder}: cannot write here: {nearest} is read-only")
 
 
-def check_swappable(folder: Path) -> None:
-    journal.finish(folder)
-
-
 def json_text(content: Any) -> str:
     return json.dumps(content, indent=2, allow_nan=False, default=np.generic.item) + "\n"
 

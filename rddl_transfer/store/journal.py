@@ -98,8 +98,7 @@ def finish(folder: Path) -> None:
 
 def check_replaceable(folder: Path, name: str) -> None:
     """Refuse a name that leads out of the folder, or to something that is read-only or no file."""
-    if not is_inside(name):
-        raise InputError(f"{folder}: this output is damaged: it lists '{name}', which lies outside it")
+    check_inside(folder, name)
     path = folder / name
     for parent in (folder / part for part in PurePath(name).parents[:-1]):
         if os.path.islink(parent) or os.path.isfile(parent):
@@ -111,9 +110,10 @@ def check_replaceable(folder: Path, name: str) -> None:
             raise InputError(f"{place}: this is read-only, so it is left alone; choose another -o")
 
 
-def is_inside(name: str) -> bool:
+def check_inside(folder: Path, name: str) -> None:
     path = PurePath(name)
-    return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
+    if not path.parts or path.anchor or ".." in path.parts or not name.isprintable():
+        raise InputError(f"{folder}: this output is damaged: it lists {name!r}, which is no file inside it")
 
 
 def is_read_only(path: Path) -> bool:

@@ -10,8 +10,9 @@ from typing import Any
 
 from rddl_transfer.errors import InputError
 from rddl_transfer.store import journal
-from rddl_transfer.store.artifact import DIFF_FILES, FORMAT_VERSION, MANIFEST, SUMMARY, StoredArtifact, sha256
+from rddl_transfer.store.artifact import DIFF_FILES, FORMAT_VERSION, MANIFEST, SUMMARY, StoredArtifact
 from rddl_transfer.store.folders import Files, check_free, header, json_text, replace_folder, writing
+from rddl_transfer.store.journal import sha256
 
 # The hash of a record's other fields, which tells whether the record itself was edited.
 OWN_HASH = "sha256"

@@ -21,6 +21,43 @@ SUMMARY_SHAPE = {
     "tasks": {"source": TASK_TEXTS, "target": TASK_TEXTS},
     "files?": {str: str},
 }
+POLICY_REPORT = {
+    "kind": str,
+    "origin": str,
+    "form": {"rules", "tree", "network", "kept"},
+    "fallback": (str, None),
+    "leaves?": int,
+    "fidelity?": float,
+    **{f"{name}_return?": (float, None) for name in ("teacher", "tree", "network")},
+    **{f"{name}_interval?": ([float], None) for name in ("teacher", "tree", "network")},
+}
+TERM = {"part": str, "reward": str, "guarantee": str, "reason": (str, None), "cells": int, "backups": int}
+SOLVED = {
+    "method": str,
+    "effort": float,
+    "seed": int,
+    "improved": bool,
+    "interrupted": bool,
+    "model_steps": int,
+}
+ESTIMATE = {"mean": float, "low": float, "high": float, "exact": bool}
+MANIFEST_SHAPE = {
+    "inputs": {str: {"name": str, "sha256": str}},
+    "options": dict,
+    "objective": {"discounted", "episode"},
+    "discount": float,
+    "guarantee": {"proven", "sampled", "estimated"},
+    "slack": (float, None),
+    "tight": bool,
+    "terms": [TERM],
+    "policy": POLICY_REPORT,
+    "policies?": [POLICY_REPORT],
+    "solved": (SOLVED, None),
+    "values": {str: (ESTIMATE, None)},
+    "notes": [str],
+    "stages": [STAGE],
+    "files": {str: str},
+}
 
 
 def misfit(value: Any, shape: Any, place: str = "") -> str | None:
