@@ -16,7 +16,7 @@ import rddl_transfer
 from corpus import PROBLEMS
 from hand_models import MODELS, solve
 from rddl_transfer.runner.settings import METHODS
-from rddl_transfer.runner.source_training import default_episodes
+from rddl_transfer.runner.source_dqn import default_episodes
 from rddl_transfer.views.curves import draw_curves
 from rddl_transfer.views.figures import panels, png
 from rddl_transfer.views.statistics import curves_of, interval

@@ -12,7 +12,7 @@ from symbolic_peer import evaluate
 import rddl_transfer
 from corpus import PROBLEMS
 from hand_models import MODELS, solve
-from rddl_transfer.runner.trained import load_trained
+from rddl_transfer.runner.runs.trained import load_trained
 
 HORIZON, EPISODES, BATCH = 20, 300, 10_000
 GOAL, CHECKED_AT, SEEDS = 0.05, (0, 10, 20, 30, 40, 60, 80, 100, 150, 200, 300), range(3)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rddl_transfer.demonstration import demo
     from rddl_transfer.errors import InputError, LimitError, RddlTransferError
     from rddl_transfer.runner.agents import load_agent
-    from rddl_transfer.runner.run_folder import Run
+    from rddl_transfer.runner.runs.folder import Run
     from rddl_transfer.training import train
     from rddl_transfer.views.inspection import inspect
     from rddl_transfer.views.reporting import report
@@ -28,7 +28,7 @@ _HOMES = {
     "demonstration": ("demo",),
     "errors": ("InputError", "LimitError", "RddlTransferError"),
     "runner.agents": ("load_agent",),
-    "runner.run_folder": ("Run",),
+    "runner.runs.folder": ("Run",),
     "training": ("train",),
     "views.inspection": ("inspect",),
     "views.reporting": ("report",),

@@ -9,7 +9,7 @@ from pathlib import Path
 from rddl_transfer.artifact import Artifact, compile
 from rddl_transfer.errors import unknown
 from rddl_transfer.resources import DOMAINS
-from rddl_transfer.runner.run_folder import SETTINGS, Run
+from rddl_transfer.runner.runs.folder import SETTINGS, Run
 from rddl_transfer.training import train
 
 METHODS = ("dqn", "md-dqn", "md-dqn-plus")

@@ -12,12 +12,12 @@ from typing import Any
 import filelock
 import torch
 
-from rddl_transfer.errors import InputError, check_number
-from rddl_transfer.runner.executors import executor
-from rddl_transfer.runner.jobs import Bundle
-from rddl_transfer.runner.run_folder import SETTINGS, Plan, Point, Run
+from rddl_transfer.errors import InputError
+from rddl_transfer.executors import executor
+from rddl_transfer.runner.jobs.driver import drive
+from rddl_transfer.runner.jobs.slices import Bundle, advance
+from rddl_transfer.runner.runs.folder import SETTINGS, Plan, Point, Run
 from rddl_transfer.runner.settings import DEFAULT_METHOD, Settings, read_config
-from rddl_transfer.runner.sweep import sweep
 from rddl_transfer.store.artifact import StoredArtifact
 from rddl_transfer.store.folders import write_file, writing
 from rddl_transfer.views.curves import curves_png
@@ -58,14 +58,13 @@ def train(
     bundle.problem()
     given = {"methods": methods, "seeds": seeds, "episodes": episodes, "simulator": simulator, **settings}
     given = (read_config(Path(config)) if config else {}) | {k: v for k, v in given.items() if v is not None}
-    check_number("jobs", 1 if jobs is None else jobs, 1, 4096, whole=True)
     _check_device(device, is_remote=bool(ray))
     run = Run(Path(output))
     exists = (run.path / SETTINGS).exists()
     plan = _plan((run.plan.flat() if exists else DEFAULTS) | given)
     if exists:
         _check_resumable(run, plan, bundle, resume)
-    with _tensorboard(run, tensorboard) as log, executor(bundle, jobs, ray) as workers:
+    with _tensorboard(run, tensorboard) as log, executor(advance, bundle, jobs, ray) as workers:
         if not exists:
             groups = math.ceil(workers.workers / len(plan.methods))
             run = Run.create(
@@ -82,7 +81,7 @@ def train(
                 on_progress(sum(reached.values()) / (len(plan.methods) * plan.seeds * (plan.episodes + 1)))
 
         with _locked(run):
-            sweep(run, workers, device, on_points)
+            drive(run, workers, device, on_points)
             write_file(run.path / "curves.png", curves_png([run]))
     return run
 

@@ -6,8 +6,8 @@ import pytest
 import rddl_transfer
 from brute_force import Solved
 from helpers import compile_small, within
+from rddl_transfer.runner.runs.trained import load_trained
 from rddl_transfer.runner.settings import METHODS
-from rddl_transfer.runner.trained import load_trained
 from reference import branching
 
 COUNTER = "n : { state-fluent, int, default = 0 };"

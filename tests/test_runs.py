@@ -20,7 +20,7 @@ import rddl_transfer
 from corpus import PROBLEMS
 from helpers import COMMAND, run, snapshot
 from rddl_transfer import InputError
-from rddl_transfer.runner import jobs
+from rddl_transfer.runner.jobs import slices
 from rddl_transfer.runner.settings import METHODS
 
 
@@ -81,7 +81,7 @@ def test_grouping_and_checkpoints_change_nothing(tmp_path, compiled, monkeypatch
         "rollout_budget": 5000,
     }
     together = rddl_transfer.train(artifact, tmp_path / "together", seeds=3, **options)
-    monkeypatch.setattr(jobs, "SLICE_SECONDS", 0.01)
+    monkeypatch.setattr(slices, "SLICE_SECONDS", 0.01)
     monkeypatch.setattr("rddl_transfer.training.LARGEST_GROUP", 1)
     apart = rddl_transfer.train(artifact, tmp_path / "apart", seeds=3, **options)
     assert results(apart.path) == results(together.path)

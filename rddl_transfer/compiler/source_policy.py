@@ -88,10 +88,9 @@ def _from_text(text: str, pair: Pair, dynamics: Dynamics) -> Policy:
 
 
 def _train(simulator: Any, dynamics: Dynamics, episodes: int | None) -> Arrays:
-    from rddl_transfer.runner.source_training import default_episodes, train_source
+    from rddl_transfer.runner.source_dqn import train_dqn
 
-    episodes = episodes or default_episodes(simulator.HORIZON)
-    network = train_source(simulator, measure_scales(simulator), episodes)
+    network, episodes = train_dqn(simulator, episodes)
     report = {"kind": "trained", "episodes": episodes}
     return network | _extract(simulator, dynamics, lambda states: outputs(network, states), report)
 
@@ -106,10 +105,10 @@ def _imitate(teacher: Any, simulator: Any, dynamics: Dynamics) -> Arrays:
         return network | _extract(
             simulator, dynamics, lambda states: outputs(network, states), {"kind": "sb3"}
         )
-    from rddl_transfer.runner.trained import choose_trained
+    from rddl_transfer.runner.runs.trained import read_run
 
-    trained = choose_trained(teacher)
-    theirs = trained.method.problem.simulator
+    trained = read_run(teacher)
+    theirs = trained.simulator
     if (theirs.STATE_FLUENTS, theirs.ACTIONS) != (simulator.STATE_FLUENTS, simulator.ACTIONS):
         raise InputError(f"{teacher}: this run is for another task: its state fluents or actions differ")
     report = {"kind": "run", "method": trained.name, "seed": trained.seed}

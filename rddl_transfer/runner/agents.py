@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rddl_transfer.runner.run_folder import Run
+from rddl_transfer.runner.runs.folder import Run
 from rddl_transfer.runtime.action_list import greedy
 from rddl_transfer.simulation.reference import quietly
 
@@ -27,7 +27,7 @@ class Agent(BaseAgent):
 
 def load_agent(run: str | os.PathLike[str] | Run, method: str | None = None, seed: int = 0) -> BaseAgent:
     """The greedy policy that a run ended with. `method` defaults to the run's first."""
-    from rddl_transfer.runner.trained import load_trained
+    from rddl_transfer.runner.runs.trained import load_trained
 
     opened = run if isinstance(run, Run) else Run(Path(run))
     trained = load_trained(opened, method or opened.plan.methods[0], seed)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rddl_transfer.runner.run_folder import Run
+from rddl_transfer.runner.runs.folder import Run
 from rddl_transfer.views.figures import PALETTE, panels, plain, png
 from rddl_transfer.views.statistics import Curve, curves_of, interval
 

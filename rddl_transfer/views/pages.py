@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from rddl_transfer.resources import TEMPLATES
-from rddl_transfer.runner.run_folder import Run
+from rddl_transfer.runner.runs.folder import Run
 from rddl_transfer.store.artifact import StoredArtifact
 from rddl_transfer.views import phrases
 from rddl_transfer.views.curves import curves_figure

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rddl_transfer.errors import InputError
-from rddl_transfer.runner.run_folder import Run
+from rddl_transfer.runner.runs.folder import Run
 from rddl_transfer.store.folders import write_file
 from rddl_transfer.views.statistics import curves_of, interval
 

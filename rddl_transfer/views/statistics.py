@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rddl_transfer.runner.run_folder import Run
+from rddl_transfer.runner.runs.folder import Run
 
 RESAMPLES = 2000
 

@@ -30,7 +30,7 @@ from rddl_transfer.views.phrases import (
 
 if TYPE_CHECKING:
     from rddl_transfer.audit.verification import Verdict
-    from rddl_transfer.runner.run_folder import Run
+    from rddl_transfer.runner.runs.folder import Run
     from rddl_transfer.store.artifact import StoredArtifact
 
 STYLES = {"keyword": "bold magenta", "number": "cyan", "value": "green", "comment": "dim"}

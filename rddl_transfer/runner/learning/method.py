@@ -1,4 +1,4 @@
-"""A method changes the learner's target or its choice of action. This module holds DQN and Algorithm 1."""
+"""A method changes the learner's target or its choice of action. Unchanged, it is DQN."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rddl_transfer.runner.floors import SampledFloors
-from rddl_transfer.runner.network import Stack
-from rddl_transfer.runner.problem import Problem
-from rddl_transfer.runner.replay import Batch, Replay
+from rddl_transfer.runner.learning.network import Stack
+from rddl_transfer.runner.learning.problem import Problem
+from rddl_transfer.runner.learning.replay import Batch, Replay
 from rddl_transfer.runner.settings import Settings
 from rddl_transfer.store.folders import Arrays
 
@@ -102,37 +101,3 @@ class Method:
 
     def recall(self, arrays: Arrays) -> None:
         """The reverse of `memory`."""
-
-
-class MdDqn(Method):
-    """Algorithm 1 of the paper: each sampled target is clipped at the bound."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.fields = {"floor": 1}
-        self._sampled: SampledFloors | None = None
-
-    def attach(self, replay: Replay, settings: Settings) -> None:
-        if self.problem.rolls_out:
-            self._sampled = SampledFloors(self.problem, replay, settings.rollout_budget)
-
-    def remember(self, step: Step) -> dict[str, np.ndarray]:
-        if self._sampled:
-            return {"floor": self._sampled.note(step.number, step.before.states, step.actions)}
-        return {
-            "floor": self.problem.scaled(self.problem.bound.lower_bound(step.before.states, step.actions))
-        }
-
-    def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:
-        if self._sampled:
-            self._sampled.spend(over, episode, steps)
-
-    def target(self, batch: Batch, next_values: torch.Tensor) -> torch.Tensor:
-        return super().target(batch, next_values).clamp_(min=batch["floor"])
-
-    def memory(self) -> Arrays:
-        return self._sampled.memory() if self._sampled else {}
-
-    def recall(self, arrays: Arrays) -> None:
-        if self._sampled:
-            self._sampled.recall(arrays)

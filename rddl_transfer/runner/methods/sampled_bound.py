@@ -7,8 +7,8 @@ import time
 
 import numpy as np
 
-from rddl_transfer.runner.problem import Problem
-from rddl_transfer.runner.replay import Replay
+from rddl_transfer.runner.learning.problem import Problem
+from rddl_transfer.runner.learning.replay import Replay
 from rddl_transfer.runner.settings import EVALUATE_EVERY
 from rddl_transfer.store.folders import Arrays
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from rddl_transfer.errors import InputError, unknown
 from rddl_transfer.policy.stored_network import FORMAT_VERSION, outputs, rescaled
-from rddl_transfer.runner.jobs import Bundle
-from rddl_transfer.runner.methods import Method
-from rddl_transfer.runner.registry import METHOD_CLASSES
-from rddl_transfer.runner.run_folder import Run
+from rddl_transfer.runner.jobs.slices import Bundle
+from rddl_transfer.runner.learning.method import Method
+from rddl_transfer.runner.methods.registry import METHOD_CLASSES
+from rddl_transfer.runner.runs.folder import Run
+from rddl_transfer.runtime.policies import Policy
+from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.store.folders import Arrays, read_npz
 
 
@@ -22,7 +24,15 @@ class Trained(NamedTuple):
     method: Method
     network: Arrays
 
-    def q_values(self, states: np.ndarray) -> np.ndarray:
+    @property
+    def simulator(self) -> Simulator:
+        return self.method.problem.simulator
+
+    @property
+    def policy(self) -> Policy | None:
+        return None
+
+    def q_values(self, states: np.ndarray, steps_left: np.ndarray | None = None) -> np.ndarray:
         problem = self.method.problem
         scaled = self.method.q_values(outputs(self.network, states), self.method.see(states).prior)
         return scaled * problem.scale + problem.offset
@@ -54,7 +64,7 @@ def load_trained(run: Run, method: str, seed: int) -> Trained:
     return Trained(method, seed, METHOD_CLASSES[method](Bundle.of(run.artifact).problem()), network)
 
 
-def choose_trained(path: Path) -> Trained:
+def read_run(path: Path) -> Trained:
     """From a run, the seed with the best final return. From one of its weights files, that one."""
     if path.is_dir():
         run = Run(path)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import InputError
-from rddl_transfer.runner.learner import Learner, one_thread
-from rddl_transfer.runner.problem import Problem
-from rddl_transfer.runner.registry import METHOD_CLASSES
-from rddl_transfer.runner.run_folder import FORMAT_VERSION, Plan
+from rddl_transfer.runner.learning.learner import Learner, one_thread
+from rddl_transfer.runner.learning.problem import Problem
+from rddl_transfer.runner.methods.registry import METHOD_CLASSES
+from rddl_transfer.runner.runs.folder import FORMAT_VERSION, Plan
 from rddl_transfer.simulation.reference import ReferenceSimulator
 from rddl_transfer.store.artifact import NETWORK, SURVEY, StoredArtifact
 from rddl_transfer.store.folders import Arrays

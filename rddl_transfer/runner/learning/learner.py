@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from rddl_transfer.policy.stored_network import stored
-from rddl_transfer.runner.methods import ILLEGAL, Choice, Method, Seen, Step
-from rddl_transfer.runner.network import Adam, Stack, random_layers
-from rddl_transfer.runner.replay import Replay
+from rddl_transfer.runner.learning.method import ILLEGAL, Choice, Method, Seen, Step
+from rddl_transfer.runner.learning.network import Adam, Stack, random_layers
+from rddl_transfer.runner.learning.replay import Replay
 from rddl_transfer.runner.settings import EVALUATE_EVERY, Settings
 from rddl_transfer.runtime.action_list import greedy, random_legal
 from rddl_transfer.simulation.episodes import returns

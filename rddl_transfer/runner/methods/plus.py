@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from rddl_transfer.runner.methods import ILLEGAL, Choice, MdDqn, Method, Seen, Step
-from rddl_transfer.runner.network import Stack
-from rddl_transfer.runner.problem import Problem
-from rddl_transfer.runner.replay import Batch, Replay
+from rddl_transfer.runner.learning.method import ILLEGAL, Choice, Method, Seen, Step
+from rddl_transfer.runner.learning.network import Stack
+from rddl_transfer.runner.learning.problem import Problem
+from rddl_transfer.runner.learning.replay import Batch, Replay
+from rddl_transfer.runner.methods.md_dqn import MdDqn
 from rddl_transfer.runner.settings import Settings
 from rddl_transfer.store.folders import Arrays
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from rddl_transfer.runtime.network import Features
+from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.store.folders import Arrays
 
 
 @dataclass(frozen=True)
 class Problem:
-    simulator: Any
+    simulator: Simulator
     survey: Arrays
     bound: Any = None
     # Whether the bound is proven with the default slack.

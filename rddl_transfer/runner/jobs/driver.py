@@ -6,9 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from rddl_transfer.errors import InputError
-from rddl_transfer.runner.executors import Executor
-from rddl_transfer.runner.jobs import KEPT_WHEN_FINISHED, Job, Progress
-from rddl_transfer.runner.run_folder import FORMAT_VERSION, Point, Run
+from rddl_transfer.executors import Executor
+from rddl_transfer.runner.jobs.slices import KEPT_WHEN_FINISHED, Job, Progress
+from rddl_transfer.runner.runs.folder import FORMAT_VERSION, Point, Run
 from rddl_transfer.store.folders import Arrays, npz_bytes, read_npz, write_file
 
 Group = tuple[str, range]
@@ -16,7 +16,9 @@ STATUS = (*KEPT_WHEN_FINISHED, "finished", "seconds")
 COSTS = ("seconds", "rollout_steps", "rollout_seconds")
 
 
-def sweep(run: Run, executor: Executor, device: str, on_points: Callable[[list[Point]], None]) -> None:
+def drive(
+    run: Run, executor: Executor[Job, Progress], device: str, on_points: Callable[[list[Point]], None]
+) -> None:
     for leftover in run.path.rglob(".*.tmp"):
         leftover.unlink()
     status = {group: _status(saved) for group in run.groups if (saved := _load(run, group))}

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from rddl_transfer.policy.stored_network import outputs, rescaled, stored
-from rddl_transfer.runner.learner import Learner, one_thread
-from rddl_transfer.runner.methods import Method
-from rddl_transfer.runner.network import Stack
-from rddl_transfer.runner.problem import Problem
+from rddl_transfer.runner.learning.learner import Learner, one_thread
+from rddl_transfer.runner.learning.method import Method
+from rddl_transfer.runner.learning.network import Stack
+from rddl_transfer.runner.learning.problem import Problem
 from rddl_transfer.runner.settings import Settings
 from rddl_transfer.runtime.action_list import greedy
 from rddl_transfer.simulation.episodes import noise_from, returns
+from rddl_transfer.simulation.protocols import Simulator
+from rddl_transfer.simulation.scales import measure_scales
 from rddl_transfer.store.folders import Arrays
 
 SEEDS = 4
@@ -27,11 +27,12 @@ def default_episodes(horizon: int) -> int:
     return max(LEAST_EPISODES, min(1000, DEFAULT_STEPS // horizon))
 
 
-def train_source(simulator: Any, survey: Arrays, episodes: int) -> Arrays:
-    """The best network that a few seeds pass through, with outputs in the units of the reward.
+def train_dqn(simulator: Simulator, episodes: int | None) -> tuple[Arrays, int]:
+    """The best network that a few seeds pass through, in the units of the reward, and its episodes.
 
     Half the episodes start in states of random walks, since a changed reward may lead anywhere.
     """
+    survey, episodes = measure_scales(simulator), episodes or default_episodes(simulator.HORIZON)
     starts = survey["states"][simulator.legal_actions(survey["states"]).any(axis=1)]
     problem = Problem(simulator, survey, exploring_starts=starts)
     learner = Learner(Method(problem), Settings(evaluation_episodes=32), range(SEEDS), episodes)
@@ -47,10 +48,10 @@ def train_source(simulator: Any, survey: Arrays, episodes: int) -> Arrays:
                 average.flat.lerp_(learner.online.flat, 1 / count)
             candidates += [stored(survey, average.read(index)) for index in range(SEEDS)]
     best = max(candidates, key=lambda network: _merit(network, simulator, starts))
-    return rescaled(best, problem.scale, problem.offset)
+    return rescaled(best, problem.scale, problem.offset), episodes
 
 
-def _merit(network: Arrays, simulator: Any, elsewhere: np.ndarray) -> float:
+def _merit(network: Arrays, simulator: Simulator, elsewhere: np.ndarray) -> float:
     generator, count = np.random.default_rng(0), max(16, JUDGED_STEPS // simulator.HORIZON)
     starts = np.concatenate([simulator.reset(count), generator.choice(elsewhere, count)])
     noise = noise_from(generator, simulator, len(starts))

@@ -1,0 +1,1 @@
+"""What each method changes in the training loop."""
