@@ -31,7 +31,7 @@ POLICY = bundled_policy("reservoir")
         ("water'(?d) =", "water(?d) =", "did you mean 'water''"),
         ("            water(?d)\n", "            water'(?d)\n", "cyclic CPFs: water' reads water'"),
         ("default = 0.5", "default = 1.5", r":27:30: the probability of Bernoulli must be from 0 to 1"),
-        ("RAIN-CHANCE(?d))", "water(?d) / 50)", r":27:30: in a reachable state, a probability"),
+        ("RAIN-CHANCE(?d))", "water(?d) / 50)", r":27:30: the probability .* a reachable state breaks"),
         ("bool, default = false };\n    };", "bool, default = 2 };\n    };", "'release' is of type bool"),
         (" LOW(dam)  ", " level(dam)", "the reserved word 'level'"),
         ("[water(?d) >= 0.0]", "[release(?d)]", "cannot read the action-fluent"),

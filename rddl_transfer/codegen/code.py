@@ -8,17 +8,20 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from rddl_transfer.meaning.operators import INFIX, Op
+from rddl_transfer.model.distributions import distribution_of
 from rddl_transfer.model.dynamics import Dynamics, name_of
 from rddl_transfer.model.expr import Expr, postorder
-from rddl_transfer.model.operators import FUNCTIONS, INFIX, Op
+from rddl_transfer.runtime.functions import pick_byte
 
 LONGEST_INLINED = 70
 LONGEST_CHAIN = 50
-# How many uniform numbers a draw consumes, where that is not one.
-NOISE_WIDTH = {"Normal": 2, "Gamma": 2, "ChiSquare": 2, "Beta": 4, "Student": 4, "NegativeBinomial": 3}
+SYMBOLS = {op.record.function: symbol for op, symbol in INFIX.items()}
 
 
 class Body(NamedTuple):
@@ -82,7 +85,7 @@ def _exclusive_draws(order: list[Expr], readers: Counter[Expr]) -> dict[Expr, Ex
     return {
         second: first
         for first, second in branches
-        if first.op is second.op is Op.DRAW and first.payload[0] == second.payload[0]
+        if first.op is second.op is Op.DRAW and distribution_of(first) is distribution_of(second)
         if readers[first] == readers[second] == 1
     }
 
@@ -118,7 +121,7 @@ class _Writer:
                 return _infix("==", [left, right])
             if left and right:
                 self._small.add(expr)
-                return self._helper("pick", [self.codes[expr.args[0]], left, right])
+                return self._calling(pick_byte, [self.codes[expr.args[0]], left, right])
         args = [self.wide(arg) for arg in expr.args]
         match expr.op:
             case Op.CONSTANT:
@@ -128,17 +131,15 @@ class _Writer:
             case Op.SHARED:
                 return args[0]
             case Op.DRAW:
-                name = expr.payload[0]
+                distribution = distribution_of(expr)
                 if expr in self._shares_noise_with:
                     uniforms = self._uniforms[self._shares_noise_with[expr]]
                 else:
-                    first, self.noise = self.noise, self.noise + NOISE_WIDTH.get(name, 1)
+                    first, self.noise = self.noise, self.noise + distribution.uniforms
                     uniforms = self._uniforms[expr] = [
                         Code(f"noise[{i}]", True) for i in range(first, self.noise)
                     ]
-                if name == "Bernoulli":
-                    return _infix("<", [*uniforms, *args])
-                return self._helper(re.sub("(?<=.)(?=[A-Z])", "_", name).lower(), [*uniforms, *args])
+                return self._calling(distribution.sampler, [*uniforms, *args])
             case Op.NOT | Op.NEG:
                 return Code(("~" if expr.op is Op.NOT else "-") + args[0].operand, False, args[0].reads)
             case Op.AND | Op.OR:
@@ -149,27 +150,33 @@ class _Writer:
                 return _infix(symbol, args)
             case Op.COUNT if len(args) == 1:
                 return Code(f"{args[0].operand}.astype(float)", True, args[0].reads)
-            case Op.COUNT | Op.LNGAMMA:
-                return self._helper(expr.op.name.lower(), args)
             case Op.IF if expr.type == "bool":
                 test, then, otherwise = (arg.operand for arg in args)
                 return Code(f"({test} & {then}) | (~{test} & {otherwise})", False, _reads(args))
             case Op.IF:
                 return _call("np.where", args)
-            case op if op in INFIX:
-                return _infix(INFIX[op], args)
-        return _call(f"np.{FUNCTIONS[expr.op][1]}", args)
+        divides_by_constant = expr.op is Op.DIV and expr.args[1].is_constant
+        return self._calling(
+            expr.op.record.function_for("real" if divides_by_constant else expr.args[-1].type), args
+        )
 
-    def _helper(self, name: str, args: Sequence[Code]) -> Code:
-        name = f"fn_{name}" if name in ("count", "pick", "lngamma") else f"draw_{name}"
-        self.helpers.add(name)
-        return _call(name, args)
+    def _calling(self, function: Callable, args: Sequence[Code]) -> Code:
+        if function in SYMBOLS:
+            return _infix(SYMBOLS[function], args)
+        if not isinstance(function, np.ufunc):
+            self.helpers.add(function.__name__)
+            return _call(function.__name__, args)
+        return _call(f"np.{function.__name__}", args)
 
 
 def _constant(value: bool | float) -> Code:
     if isinstance(value, bool):
         return Code(f"np.{value}_", True)
-    return Code(repr(float(value)), value >= 0) if math.isfinite(value) else Code(f"float('{value}')", True)
+    return (
+        Code(repr(float(value)), math.copysign(1, value) > 0)
+        if math.isfinite(value)
+        else Code(f"float('{value}')", True)
+    )
 
 
 def _reads(args: Sequence[Code]) -> tuple[str, ...]:

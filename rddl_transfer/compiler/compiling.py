@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rddl_transfer.codegen.functions import function
+from rddl_transfer.codegen.probing import check_running
 from rddl_transfer.compiler.diffing import Paired, diff_files, read_and_pair
 from rddl_transfer.compiler.sampling import sampled_values
 from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicy, obtain_policy
@@ -21,7 +22,6 @@ from rddl_transfer.errors import InputError, LimitError, check_number, unknown
 from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.dynamics import Dynamics, ground_dynamics
 from rddl_transfer.model.expr import TRUE
-from rddl_transfer.model.faults import fault_detector
 from rddl_transfer.policy.rules import FALLBACK
 from rddl_transfer.policy.stored_network import q_network
 from rddl_transfer.runtime.bound import Greatest, Sum
@@ -30,7 +30,7 @@ from rddl_transfer.runtime.policies import Rules
 from rddl_transfer.runtime.tables import Table
 from rddl_transfer.sdp.bound import Bound, Group, Value, assemble_bound, evaluate_reward
 from rddl_transfer.sdp.scope import is_bounded
-from rddl_transfer.simulation.scales import measure_scales, walks
+from rddl_transfer.simulation.scales import measure_scales
 from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, sha256
 from rddl_transfer.store.folders import Files, header, json_text, npz_bytes
 from rddl_transfer.store.modules import load_module
@@ -75,7 +75,7 @@ def artifact_files(
         dynamics = ground_dynamics(pair.target)
         record |= {"state fluents": len(dynamics.states), "joint actions": len(dynamics.joint_actions)}
     with stages("simulator"):
-        _check_running(dynamics, pair, objective)
+        check_running(dynamics, objective, [pair.source_reward, pair.target_reward], pair.source.places)
         simulator = simulator_source(dynamics, pair.target_reward, objective)
         sizes = measure_scales(load_module(simulator, "simulator.py"))
     with stages("source policy") as record:
@@ -157,24 +157,6 @@ def _discount(paired: Paired, options: Options) -> tuple[float, list[str]]:
         ]
     differs = f"the source's discount is {source.discount:g}; the target's, {target.discount:g}, is used"
     return target.discount, [differs] * (source.discount != target.discount)
-
-
-def _check_running(dynamics: Dynamics, pair: Pair, objective: Objective) -> None:
-    """Refuse a task that has no first move, or that random walks lead to a probability outside 0 to 1."""
-    suspects, detector = fault_detector(
-        [*dynamics.next_state.values(), pair.target_reward], dynamics.range_of
-    )
-    if not suspects and not dynamics.requirements:
-        return
-    probe = load_module(simulator_source(dynamics, detector, objective), "simulator.py")
-    if not probe.legal_actions(probe.reset()).any():
-        raise InputError("the action-preconditions allow no action in the start state", dynamics.task.at)
-    for moment in walks(probe) if suspects else ():
-        if moment.rewards.any():
-            draw = suspects[int(moment.rewards.max()) - 1]
-            also = ", or they do not sum to 1" * draw.is_enum
-            cause = f"in a reachable state, a probability of this {draw.payload[0]} is outside 0 to 1{also}"
-            raise InputError(cause, dynamics.places.get(draw))
 
 
 def _source_value(source: SourcePolicy, pair: Pair, discount: float, options: Options) -> tuple[Value, bool]:

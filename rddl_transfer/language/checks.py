@@ -9,29 +9,12 @@ from rddl_transfer import limits
 from rddl_transfer.errors import InputError, LimitError, Place, unknown
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.task import NUMERIC, Task, scalar_type, widens, written
+from rddl_transfer.meaning.distributions import DISTRIBUTIONS
+from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, WIDEST
 
-Scope = dict[str, str]
+# The type of each variable that is bound.
+Variables = dict[str, str]
 
-# Function name: (arity, result type). None stands for the widest type among the arguments.
-FUNCTIONS: dict[str, tuple[int, str | None]] = {
-    **dict.fromkeys(("sgn", "round", "floor", "ceil"), (1, "int")),
-    **dict.fromkeys(("cos", "sin", "tan", "acos", "asin", "atan", "cosh", "sinh", "tanh"), (1, "real")),
-    **dict.fromkeys(("exp", "ln", "sqrt", "lngamma", "gamma"), (1, "real")),
-    **dict.fromkeys(("min", "max", "pow", "fmod"), (2, None)),
-    **{"abs": (1, None), "div": (2, "int"), "mod": (2, "int"), "log": (2, "real"), "hypot": (2, "real")},
-}
-DISTRIBUTIONS: dict[str, tuple[int, str]] = {
-    **dict.fromkeys(("Exponential", "Student", "ChiSquare"), (1, "real")),
-    **dict.fromkeys(("Uniform", "Normal", "Weibull", "Gamma", "Beta", "Pareto", "Gumbel"), (2, "real")),
-    **dict.fromkeys(("Laplace", "Cauchy", "Gompertz", "Kumaraswamy"), (2, "real")),
-    **{
-        "Poisson": (1, "int"),
-        "Geometric": (1, "int"),
-        "Binomial": (2, "int"),
-        "NegativeBinomial": (2, "int"),
-    },
-    "Bernoulli": (1, "bool"),
-}
 # The number of `_` slots in each argument.
 VECTOR_SLOTS = {
     "MultivariateNormal": (1, 2),
@@ -79,7 +62,7 @@ def check_task(task: Task) -> None:
 
 
 def cpf_name(declared: s.PVariable) -> str:
-    return declared.name + "'" * (declared.kind == "state-fluent")
+    return f"{declared.name}'" if declared.kind == "state-fluent" else declared.name
 
 
 def names_read(root: s.Node) -> list[str]:
@@ -122,9 +105,16 @@ class Checker:
             scope = dict(zip(cpf.parameters, declared.parameters))
             self.check(cpf.body, scope, declared.type, f"the CPF of {cpf.name}", readable)
 
-    def check(self, root: s.Node, scope: Scope, wanted: str, reader: str, readable: frozenset[str]) -> None:
+    def check(
+        self, root: s.Node, scope: Variables, wanted: str, reader: str, readable: frozenset[str]
+    ) -> None:
         self._reader, self._readable = reader, readable
         self._expect(root, scope, wanted, reader)
+
+    def type_of(self, node: s.Node, scope: Variables) -> str:
+        """The type of a part of a task that has passed its checks."""
+        self._ground_size, self._readable = 0, AFTER_STEP
+        return self._type(node, scope)
 
     def _grow(self, size: int, at: Place | None) -> None:
         self._ground_size += size
@@ -133,7 +123,7 @@ class Checker:
                 f"the ground task is over the size limit of {limits.GROUND_SIZE:,} operations", at
             )
 
-    def _expect(self, node: s.Node, scope: Scope, wanted: str, role: str) -> str:
+    def _expect(self, node: s.Node, scope: Variables, wanted: str, role: str) -> str:
         return self._require(self._type(node, scope), wanted, role, node)
 
     def _require(self, found: str, wanted: str, role: str, node: s.Node) -> str:
@@ -142,10 +132,10 @@ class Checker:
             raise InputError(f"{role} must be {expected}, found type {found}", node.at)
         return found
 
-    def _numbers(self, args: Sequence[s.Node], scope: Scope, role: str, wanted: str = "real") -> str:
+    def _numbers(self, args: Sequence[s.Node], scope: Variables, role: str, wanted: str = "real") -> str:
         return max(["int", *(self._expect(arg, scope, wanted, role) for arg in args)], key=NUMERIC.index)
 
-    def _common(self, branches: Sequence[s.Node], scope: Scope) -> str:
+    def _common(self, branches: Sequence[s.Node], scope: Variables) -> str:
         widest = self._type(branches[0], scope)
         for branch in branches[1:]:
             found = self._type(branch, scope)
@@ -154,7 +144,7 @@ class Checker:
             self._require(found, widest if widest not in NUMERIC else "real", "this branch", branch)
         return widest
 
-    def _type(self, node: s.Node, scope: Scope) -> str:
+    def _type(self, node: s.Node, scope: Variables) -> str:
         self._grow(self._task.count(scope.values()), node.at)
         match node:
             case s.Constant(value):
@@ -184,20 +174,21 @@ class Checker:
                 self._labels(node, self._type(subject, scope), labels)
                 return self._common(args, scope)
             case s.Call(function, args):
-                if function not in FUNCTIONS:
-                    raise unknown("function", function, FUNCTIONS, node.at)
-                arity, result = FUNCTIONS[function]
-                _check_arity(function, arity, node)
-                wanted = "int" if function in ("div", "mod") else "real"
-                widest = self._numbers(args, scope, f"an argument of {function}", wanted)
-                return result or widest
+                if function not in FUNCTIONS and function not in COMPOSED:
+                    raise unknown("function", function, [*FUNCTIONS, *COMPOSED], node.at)
+                record = (COMPOSED[function][0] if function in COMPOSED else FUNCTIONS[function]).record
+                _check_arity(function, record.arity, node)
+                widest = self._numbers(args, scope, f"an argument of {function}", record.operands)
+                return widest if record.result == WIDEST else record.result
             case s.Draw("KronDelta" | "DiracDelta" as name, args):
                 _check_arity(name, 1, node)
                 return self._type(args[0], scope)
             case s.Draw(name, args):
-                _check_arity(name, DISTRIBUTIONS[name][0], node)
-                self._numbers(args, scope, f"a parameter of {name}")
-                return DISTRIBUTIONS[name][1]
+                distribution = DISTRIBUTIONS[name]
+                _check_arity(name, len(distribution.parameters), node)
+                for arg, parameter in zip(args, distribution.parameters):
+                    self._expect(arg, scope, parameter.type, f"the {parameter.name} of {name}")
+                return distribution.type
             case s.DiscreteDraw(_, type_, labels, args):
                 self._labels(node, type_, labels)
                 self._numbers(args, scope, "a probability")
@@ -214,7 +205,7 @@ class Checker:
                 return "real"
         raise AssertionError(node)
 
-    def _reference(self, node: s.Reference, scope: Scope) -> str:
+    def _reference(self, node: s.Reference, scope: Variables) -> str:
         task, name = self._task, node.name.removesuffix("'")
         declared = task.pvariables.get(name)
         if node.name in task.type_of and not node.args and not (declared and declared.parameters):
@@ -237,7 +228,7 @@ class Checker:
             self._expect(arg, scope, type_, f"this argument of {name}")
         return declared.type
 
-    def _chain(self, node: s.Chain, scope: Scope) -> str:
+    def _chain(self, node: s.Chain, scope: Variables) -> str:
         if node.ops[0] in ("+", "-", "*", "/"):
             widest = self._numbers(node.args, scope, "an operand of arithmetic")
             return "real" if "/" in node.ops else widest
@@ -264,7 +255,7 @@ class Checker:
         if missing and None not in names:
             raise InputError(f"no case for @{min(missing)}", node.at)
 
-    def _aggregate(self, node: s.Aggregate, scope: Scope) -> str:
+    def _aggregate(self, node: s.Aggregate, scope: Variables) -> str:
         if node.op not in AGGREGATIONS:
             raise unknown("aggregation", node.op, AGGREGATIONS, node.at)
         inner = dict(scope)
@@ -288,7 +279,7 @@ class Checker:
             return types[0]
         return "real" if node.op in ("avg", "det") else widest
 
-    def _vector_draw(self, node: s.VectorDraw, scope: Scope) -> str:
+    def _vector_draw(self, node: s.VectorDraw, scope: Variables) -> str:
         slots = VECTOR_SLOTS[node.distribution]
         _check_arity(node.distribution, len(slots), node)
         inner = {v: type_ for v, type_ in scope.items() if v != node.variable}
@@ -300,6 +291,6 @@ class Checker:
         return "int" if node.distribution == "Multinomial" else "real"
 
 
-def _check_arity(name: str, wanted: int, node: s.Reference | s.Call | s.Draw | s.VectorDraw) -> None:
+def _check_arity(name: str, wanted: int | None, node: s.Reference | s.Call | s.Draw | s.VectorDraw) -> None:
     if len(node.args) != wanted:
         raise InputError(f"{name} takes {wanted} argument(s), found {len(node.args)}", node.at)

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from rddl_transfer.meaning.operators import COMPARISONS, WIDEST, Op
 from rddl_transfer.model.expr import FALSE, ONE, TRUE, ZERO, Expr, constant, fold, node
-from rddl_transfer.model.operators import COMPARISONS, NUMPY, Op
 
-ALWAYS_INT = frozenset({Op.SGN, Op.ROUND, Op.FLOOR, Op.CEIL, Op.FLOOR_DIV})
-KEEPS_INT = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.MIN, Op.MAX, Op.ABS, Op.MOD, Op.POW})
 LONGEST_FLATTENED = 64
+
+
+class Origin(NamedTuple):
+    """What makes a draw the one that it is. No substitution changes it, so two draws never become one."""
+
+    distribution: str
+    # The ground CPF, or the reward, that makes it.
+    owner: tuple
+    # Its parameters as they were grounded, and how many draws like it its owner had made with those. So the
+    # source and the target reward share a draw, whatever other terms each has.
+    parameters: tuple[Expr, ...]
+    repeat: int
 
 
 def not_(operand: Expr) -> Expr:
@@ -116,65 +126,63 @@ def _is_small_lookup(root: Expr) -> bool:
 
 
 def apply(op: Op, *operands: Expr) -> Expr:
-    """Arithmetic, a function or a comparison of numbers."""
+    """Arithmetic, a function or a comparison. `1.0 * n` and the like come back as ints."""
     args = tuple(map(number, operands))
-    if op in COMPARISONS:
-        type_ = "bool"
-    elif op in ALWAYS_INT or (op in KEEPS_INT and args[0].type == args[-1].type == "int"):
-        type_ = "int"
-    else:
-        type_ = "real"
     left, right = args[0], args[-1]
     if left.is_constant and right.is_constant:
-        return _evaluate(op, args, type_)
-    if op is Op.MUL:
-        return _multiply(left, right, type_)
-    if (op in (Op.ADD, Op.SUB) and _is(right, 0)) or (op is Op.DIV and _is(right, 1)):
-        return left
-    if op is Op.ADD and _is(left, 0):
-        return right
-    if op is Op.SUB and _is(left, 0):
-        return apply(Op.NEG, right)
-    if op is Op.NEG and left.op is Op.NEG:
+        return _evaluate(op, args)
+    if left.is_constant or right.is_constant:
+        if simpler := _without_constant(op, left, right):
+            return simpler
+    elif op is Op.NEG and left.op is op:
         return left.args[0]
-    if op in COMPARISONS and left is right and not left.partial:
+    # A real may be NaN, which does not equal itself.
+    elif left is right and op in COMPARISONS and left.type != "real":
         return constant(op is not Op.LESS)
-    return node(op, args, type_)
+    return node(op, args, _result_type(op, left, right))
+
+
+def _result_type(op: Op, left: Expr, right: Expr) -> str:
+    """Operands that were written as reals may be ints by now, so two results cannot count on being whole."""
+    if op.record.result != WIDEST:
+        return op.record.result
+    may_be_real = op is Op.MOD or (op is Op.POW and not (right.is_constant and right.payload >= 0))
+    return "int" if left.type == right.type == "int" and not may_be_real else "real"
+
+
+def _without_constant(op: Op, left: Expr, right: Expr) -> Expr | None:
+    known, other = (left, right) if left.is_constant else (right, left)
+    if known.payload == 0:
+        if op is Op.ADD or (op is Op.SUB and known is right):
+            return other
+        if op is Op.MUL and not other.partial:
+            return ZERO
+    if known.payload == 1 and (op is Op.MUL or (op is Op.DIV and known is right)):
+        return other
+    return None
 
 
 def _is(expr: Expr, value: int) -> bool:
     return expr.is_constant and expr.payload == value
 
 
-def _multiply(left: Expr, right: Expr, type_: str) -> Expr:
-    if _is(left, 0) or _is(right, 0):
+def product(left: Expr, right: Expr, *, from_right: bool = False) -> Expr:
+    """RDDL's `*`. pyRDDLGym stops where the factor that it looks at first is 0, so `0 * (1 / 0)` is 0."""
+    first, second = (right, left) if from_right else (left, right)
+    if _is(first, 0):
         return ZERO
-    if _is(left, 1) or _is(right, 1):
-        return right if _is(left, 1) else left
-    product = node(Op.MUL, (left, right), type_)
-    # pyRDDLGym stops at a zero factor, so that 0 * (1 / 0) is 0. It looks at a bare fluent first.
-    first, second = (right, left) if _is_bare(right) else (left, right)
-    if second.partial and not first.is_constant:
-        is_cast = first.op is Op.COUNT and len(first.args) == 1
-        return if_(first.args[0] if is_cast else not_(apply(Op.EQUAL, first, ZERO)), product, ZERO)
-    return product
+    if first.is_constant or not second.partial:
+        return apply(Op.MUL, left, right)
+    if first.type == "bool":
+        return if_(first, second, ZERO)
+    return if_(equal(first, ZERO), ZERO, apply(Op.MUL, left, right))
 
 
-def _is_bare(expr: Expr) -> bool:
-    return not expr.args or (expr.op in (Op.COUNT, Op.SHARED) and len(expr.args) == 1)
-
-
-def _evaluate(op: Op, args: tuple[Expr, ...], type_: str) -> Expr:
-    if op is Op.MUL and (_is(args[0], 0) or _is(args[1], 0)):
-        return ZERO
+def _evaluate(op: Op, args: tuple[Expr, ...]) -> Expr:
+    type_ = _result_type(op, args[0], args[-1])
     with np.errstate(all="ignore"):
-        value = NUMPY[op](*(float(arg.payload) for arg in args)).item()
-    if not math.isfinite(value):
-        return constant(value) if math.isinf(value) else UNDEFINED
-    return constant(int(value) if type_ == "int" else value)
-
-
-UNDEFINED = constant(math.nan)
+        value = op.record.function_for(args[-1].type)(*(np.float64(arg.payload) for arg in args)).item()
+    return constant(int(value) if type_ == "int" and np.isfinite(value) else value)
 
 
 def total(operands: Sequence[Expr]) -> Expr:
@@ -200,16 +208,15 @@ def reduce(op: Op, operands: Sequence[Expr]) -> Expr:
     return result
 
 
-def draw(distribution: str, parameters: Sequence[Expr], type_: str, identity: tuple) -> Expr:
-    """A random variable. Two draws are the same one only if their identities are equal."""
+def draw(origin: Origin, parameters: Sequence[Expr], type_: str) -> Expr:
     args = tuple(map(number, parameters))
-    if distribution == "Bernoulli" and (_is(args[0], 0) or _is(args[0], 1)):
+    if origin.distribution == "Bernoulli" and (_is(args[0], 0) or _is(args[0], 1)):
         return constant(bool(args[0].payload))
-    if distribution == "Discrete":
+    if origin.distribution == "Discrete":
         possible = [index for index, chance in enumerate(args) if not _is(chance, 0)]
         if len(possible) == 1:
             return constant(possible[0], type_)
-    return node(Op.DRAW, args, type_, (distribution, identity))
+    return node(Op.DRAW, args, type_, origin)
 
 
 def shared(key: tuple, value: Expr) -> Expr:
@@ -236,7 +243,7 @@ def rebuild(expr: Expr, args: Sequence[Expr]) -> Expr:
         case Op.SHARED:
             return shared(expr.payload, args[0])
         case Op.DRAW:
-            return draw(expr.payload[0], args, expr.type, expr.payload[1])
+            return draw(expr.payload, args, expr.type)
     return apply(expr.op, *args)
 
 

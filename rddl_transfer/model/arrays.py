@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from rddl_transfer.model.expr import Expr, fold
-from rddl_transfer.model.operators import NUMPY, Op
 
 
 def evaluate(root: Expr, fluents: Mapping[Expr, Any]) -> np.ndarray:
@@ -20,19 +18,6 @@ def evaluate(root: Expr, fluents: Mapping[Expr, Any]) -> np.ndarray:
 
 
 def array_value(expr: Expr, args: list[np.ndarray]) -> np.ndarray:
-    match expr.op:
-        case Op.CONSTANT:
-            return np.asarray(expr.payload, bool if expr.type == "bool" else float)
-        case Op.SHARED:
-            return args[0]
-        case Op.AND:
-            return reduce(np.logical_and, args)
-        case Op.OR:
-            return reduce(np.logical_or, args)
-        case Op.COUNT:
-            return reduce(np.add, args[1:], args[0].astype(np.int32)).astype(float)
-        case Op.IF if expr.type == "bool":
-            return (args[0] & args[1]) | (~args[0] & args[2])
-        case Op.IF:
-            return np.where(args[0], args[1], args[2])
-    return NUMPY[expr.op](*args)
+    if expr.is_constant:
+        return np.asarray(expr.payload, bool if expr.type == "bool" else float)
+    return expr.op.record.function_for(expr.args[-1].type)(*args)

@@ -33,7 +33,7 @@ class Pair:
     @cached_property
     def diff_terms(self) -> Terms:
         """R_t - R_s as it is written out: fluents that the tasks share stay whole and keep their names."""
-        terms = _cancel(split(self.target_reward, self.names), split(self.source_reward, self.names))
+        terms = cancel(split(self.target_reward, self.names), split(self.source_reward, self.names))
         return in_instance_order(terms, self.target.task, self.names)
 
     @cached_property
@@ -51,7 +51,7 @@ class Pair:
     def expected_terms(self) -> tuple[Terms, Terms]:
         """The terms of the mean source reward and of the mean diff, split as finely as they go."""
         source = split(self.source_reward, expected=True)
-        return source, _cancel(split(self.target_reward, expected=True), source)
+        return source, cancel(split(self.target_reward, expected=True), source)
 
     def describe(self, terms: Terms) -> str:
         """RDDL text for people, on one line."""
@@ -98,7 +98,7 @@ def pair_tasks(source_task: Task, target_task: Task) -> Pair:
     return Pair(source, target, changes, source_reward, target_reward, names)
 
 
-def _cancel(target: Terms, source: Terms) -> Terms:
+def cancel(target: Terms, source: Terms) -> Terms:
     """Subtract, taking terms that differ only in the order of their operands as the same."""
     meaning = Meanings()
     left = subtract(target, source)

@@ -2,35 +2,40 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from rddl_transfer.language.task import NUMERIC, scalar_type
-from rddl_transfer.model.operators import PARTIAL, Op
+from rddl_transfer.meaning.operators import Op
+
+# Looking up a member of an enum is slow, and every new node needs these.
+_CONSTANT, _DRAW = Op.CONSTANT, Op.DRAW
 
 
 class Expr:
-    """An operator over `args`. `payload` is a constant's value, a fluent's key or a draw's identity.
+    """An operator over `args`. `payload` is a constant's value, a fluent's key or a draw's `Origin`.
 
     An enum value is its index, and `type` is then the enum's name.
     """
 
-    __slots__ = ("__weakref__", "args", "op", "partial", "payload", "random", "type")
+    __slots__ = ("__weakref__", "args", "is_constant", "op", "partial", "payload", "random", "type")
 
     def __init__(self, op: Op, args: tuple[Expr, ...], type_: str, payload: Any) -> None:
         self.op, self.args, self.type, self.payload = op, args, type_, payload
-        self.random: bool = op is Op.DRAW
-        # Whether the value may be infinite or undefined.
-        self.partial: bool = op in PARTIAL and not (op is Op.DIV and args[1].is_constant and args[1].payload)
+        self.is_constant = op is _CONSTANT
+        random, partial = op is _DRAW, op.record.is_partial
+        if self.is_constant:
+            partial = type_ == "real" and not math.isfinite(payload)
+        elif partial and op is Op.DIV:
+            partial = not (args[1].is_constant and args[1].payload)
         for arg in args:
-            self.random |= arg.random
-            self.partial |= arg.partial
-        self.partial &= type_ != "bool"
-
-    @property
-    def is_constant(self) -> bool:
-        return self.op is Op.CONSTANT
+            random |= arg.random
+            partial |= arg.partial
+        self.random: bool = random
+        # Whether finite fluents may give a value that is NaN or infinite.
+        self.partial: bool = partial and type_ == "real"
 
     @property
     def is_enum(self) -> bool:
@@ -58,9 +63,15 @@ def live_nodes() -> int:
 
 
 def constant(value: bool | int | float, type_: str | None = None) -> Expr:
-    return node(Op.CONSTANT, (), type_ or scalar_type(value), value)
+    if value != value:
+        return UNDEFINED
+    if value == 0 and math.copysign(1, value) < 0:
+        return NEGATIVE_ZERO
+    return node(_CONSTANT, (), type_ or scalar_type(value), value)
 
 
+# Not interned by value: NaN equals nothing, and -0.0 equals 0.0 although 1 / x tells them apart.
+UNDEFINED, NEGATIVE_ZERO = Expr(_CONSTANT, (), "real", math.nan), Expr(_CONSTANT, (), "real", -0.0)
 TRUE, FALSE, ZERO, ONE = constant(True), constant(False), constant(0), constant(1)
 
 

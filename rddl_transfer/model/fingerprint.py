@@ -5,11 +5,9 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.expr import Expr, fold
-from rddl_transfer.model.operators import Op
 
-COMMUTATIVE = frozenset({Op.AND, Op.OR, Op.COUNT, Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.EQUAL})
-ASSOCIATIVE = COMMUTATIVE - {Op.EQUAL, Op.COUNT}
 MODULUS = 2**256
 
 
@@ -20,7 +18,13 @@ def _hash(*parts: object) -> int:
 def digest(roots: Iterable[Expr], *extra: object) -> str:
     """Equal only for expressions that compute the very same floats."""
     known: dict[Expr, int] = {}
-    hashes = [fold(root, lambda e, args: _hash(int(e.op), e.type, e.payload, args), known) for root in roots]
+
+    def combine(expr: Expr, args: list[int]) -> int:
+        # Draws are told apart by the order in which they are met.
+        payload = (expr.payload.distribution, len(known)) if expr.op is Op.DRAW else expr.payload
+        return _hash(expr.op.name, expr.type, payload, args)
+
+    hashes = [fold(root, combine, known) for root in roots]
     return f"{_hash(hashes, extra):064x}"
 
 
@@ -38,12 +42,14 @@ class Meanings:
         """The node's hash, and the sum of its operands' hashes for a parent of the same operator."""
         if expr.op is Op.SHARED:
             return args[0][0], 0
-        if expr.op in COMMUTATIVE:
+        if expr.op.record.is_commutative:
             merged = (
-                operands if arg.op is expr.op and expr.op in ASSOCIATIVE else own
+                operands if arg.op is expr.op and expr.op.record.is_associative else own
                 for arg, (own, operands) in zip(expr.args, args)
             )
             operands = sum(merged) % MODULUS
             return _hash(int(expr.op), operands), operands
         payload = float(expr.payload) if expr.is_constant else expr.payload
+        if expr.op is Op.DRAW:
+            payload = expr.payload._replace(parameters=())
         return _hash(int(expr.op), payload, [own for own, _ in args]), 0

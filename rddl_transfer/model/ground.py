@@ -9,19 +9,21 @@ from functools import partial
 from rddl_transfer import limits
 from rddl_transfer.errors import InputError, LimitError, Place
 from rddl_transfer.language import syntax as s
-from rddl_transfer.language.checks import DISTRIBUTIONS, evaluation_order, names_read
+from rddl_transfer.language.checks import Checker, evaluation_order, names_read
 from rddl_transfer.language.task import Key, Task, Value
+from rddl_transfer.meaning.distributions import DISTRIBUTIONS
+from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, INFIX, Op
 from rddl_transfer.model import algebra as a
-from rddl_transfer.model.distributions import check_parameters
+from rddl_transfer.model.distributions import check_constants
 from rddl_transfer.model.expr import FALSE, TRUE, ZERO, Expr, constant, live_nodes, node
+from rddl_transfer.model.faults import WIDE_INT, too_wide
 from rddl_transfer.model.matrices import Rows, matrix_function, vector_draw
-from rddl_transfer.model.operators import INFIX, RDDL_FUNCTIONS, Op
 
 Binding = dict[str, str]
 
-FUNCTION_OPS = {name: op for op, name in RDDL_FUNCTIONS.items()} | {"mod": Op.MOD}
 ARITHMETIC = {symbol: op for op, symbol in INFIX.items()}
-REDUCTIONS = {"prod": Op.MUL, "min": Op.MIN, "max": Op.MAX}
+GROWING = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.POW, Op.FLOOR_DIV, Op.INT_MOD})
+REDUCTIONS = {"min": Op.MIN, "max": Op.MAX}
 RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "==": a.equal,
     "<=>": a.equal,
@@ -36,6 +38,7 @@ class Grounder:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.definitions: dict[Key, Expr] = {}
+        # Of each draw, and of each result of arithmetic that pyRDDLGym does on ints.
         self.places: dict[Expr, Place | None] = {}
         self._order = evaluation_order(task.domain.cpfs)
         self._reads = {cpf.name: names_read(cpf.body) for cpf in self._order}
@@ -48,12 +51,17 @@ class Grounder:
         }
         self._reused: dict[tuple, Rows] = {}
         self._free: dict[int, tuple[str, ...] | None] = {}
+        self._checker = Checker(task)
+        self._is_int: dict[int, bool] = {}
+        self._states_may_be_undefined = any(
+            _is_partial(part, task) for cpf in self._order for part in s.walk(cpf.body)
+        )
         self._owner: Key = ("", ())
         self._draws_made: Counter[tuple] = Counter()
         self._bindings_left = limits.GROUND_BINDINGS
         self._nodes_allowed = live_nodes() + limits.GROUND_NODES
         self._rules: dict[type, Callable[..., Expr]] = {
-            s.Constant: lambda given, _: constant(given.value),
+            s.Constant: lambda given, _: _exact(given.value, given.at),
             s.Literal: lambda literal, _: self._members[literal.name],
             s.Variable: lambda variable, binding: self._members[binding[variable.name]],
             s.Reference: self._reference,
@@ -90,6 +98,12 @@ class Grounder:
 
     def constant(self, value: Value) -> Expr:
         return self._members[value] if isinstance(value, str) else constant(value)
+
+    def _given_value(self, name: str, args: tuple[str, ...]) -> Expr:
+        value = self.task.value(name, args)
+        if isinstance(value, str):
+            return self._members[value]
+        return _exact(value, (self.task.assigned.get((name, args)) or self._declared(name)).at)
 
     def _declared(self, name: str) -> s.PVariable:
         return self.task.pvariables[name.removesuffix("'")]
@@ -136,8 +150,10 @@ class Grounder:
             if declared is None or (declared.parameters and not args):
                 found = self._members[name]
             elif declared.kind == "non-fluent":
-                found = self.constant(self.task.value(name, args))
+                found = self._given_value(name, args)
             else:
+                if declared.type == "int":
+                    self._given_value(name, args)
                 found = node(
                     Op.STATE if declared.kind == "state-fluent" else Op.ACTION, (), declared.type, key
                 )
@@ -165,7 +181,29 @@ class Grounder:
 
     def _unary(self, unary: s.Unary, binding: Binding) -> Expr:
         operand = self._ground(unary.operand, binding)
-        return a.not_(operand) if unary.op == "~" else a.apply(Op.NEG, operand)
+        if unary.op == "~":
+            return a.not_(operand)
+        negated = a.apply(Op.NEG, operand)
+        return negated if negated.is_constant else self._noted(negated, [unary], binding)
+
+    def _are_ints(self, written: Sequence[s.Node], binding: Binding) -> bool:
+        """The ground type cannot tell, since `1.0 * n` has become `n`."""
+        for part in reversed(written):
+            if id(part) not in self._is_int:
+                variables = {variable: self.task.type_of[member] for variable, member in binding.items()}
+                self._is_int[id(part)] = self._checker.type_of(part, variables) != "real"
+            if not self._is_int[id(part)]:
+                return False
+        return True
+
+    def _noted(self, result: Expr, written: Sequence[s.Node], binding: Binding) -> Expr:
+        """Keep the place of int arithmetic, which floats can follow only so far."""
+        if result.is_constant:
+            if not abs(result.payload) < WIDE_INT and self._are_ints(written, binding):
+                raise too_wide("this int is", written[-1].at)
+        elif result.op in GROWING and result not in self.places and self._are_ints(written, binding):
+            self.places[result] = written[-1].at
+        return result
 
     def _chain(self, chain: s.Chain, binding: Binding) -> Expr:
         if chain.ops[0] in ("^", "|"):
@@ -177,16 +215,32 @@ class Grounder:
                     return decisive
             return connect(operands)
         result = self._ground(chain.args[0], binding)
+        is_int = True
         for symbol, arg in zip(chain.ops, chain.args[1:]):
-            if symbol == "*" and result.is_constant and not result.payload:
-                result = ZERO
-            elif symbol == "=>" and result is FALSE:
+            if symbol == "=>" and result is FALSE:
                 result = TRUE
             elif symbol in RELATIONS:
                 result = RELATIONS[symbol](result, self._ground(arg, binding))
             else:
-                result = a.apply(ARITHMETIC[symbol], result, self._ground(arg, binding))
+                if symbol == "*":
+                    result = self._product(result, arg, binding)
+                else:
+                    result = a.apply(ARITHMETIC[symbol], result, self._ground(arg, binding))
+                is_int = is_int and symbol != "/" and self._are_ints([chain.args[0], arg], binding)
+                if is_int:
+                    self._noted(result, [arg], binding)
         return result
+
+    def _product(self, left: Expr, written: s.Node, binding: Binding) -> Expr:
+        from_right = isinstance(written, s.Constant | s.Reference)
+        # Over objects a factor that is always 0 settles the product on either side, which keeps it sparse.
+        if left.is_constant and not left.payload and (binding or not from_right):
+            return ZERO
+        right = self._ground(written, binding)
+        first, second = (right, left) if from_right else (left, right)
+        if self._states_may_be_undefined and first.type == "bool" and second.type == "real":
+            return a.if_(first, second, ZERO)
+        return a.product(left, right, from_right=from_right)
 
     def _if(self, conditional: s.If, binding: Binding) -> Expr:
         branches, otherwise = conditional.unrolled()
@@ -212,18 +266,24 @@ class Grounder:
 
     def _call(self, call: s.Call, binding: Binding) -> Expr:
         args = self._all(call.args, binding)
-        if call.function == "log":
-            return a.apply(Op.DIV, *(a.apply(Op.LN, arg) for arg in args))
-        if call.function == "gamma":
-            return a.apply(Op.EXP, a.apply(Op.LNGAMMA, *args))
-        return a.apply(FUNCTION_OPS[call.function], *args)
+        if call.function in COMPOSED:
+            outer, inner = COMPOSED[call.function]
+            return a.apply(outer, *(a.apply(inner, arg) for arg in args))
+        op = FUNCTIONS[call.function]
+        if op in (Op.MOD, Op.POW) and all(arg.type != "real" for arg in args):
+            if not self._are_ints([call], binding):
+                # Written out again, it must still be the function of reals.
+                args[0] = _as_real(args[0])
+            elif op is Op.MOD:
+                op = Op.INT_MOD
+        result = a.apply(op, *args)
+        return self._noted(result, [call], binding) if op in GROWING else result
 
     def _new_draw(self, distribution: str, parameters: Sequence[Expr], type_: str, at: Place | None) -> Expr:
-        check_parameters(distribution, parameters, at)
-        # Numbered among its equals only, so that a draw keeps its identity when other terms come or go.
-        kind = (self._owner, distribution, tuple(parameters))
+        check_constants(DISTRIBUTIONS[distribution], parameters, at)
+        kind = (distribution, self._owner, tuple(parameters))
         self._draws_made[kind] += 1
-        result = a.draw(distribution, parameters, type_, (self._owner, self._draws_made[kind]))
+        result = a.draw(a.Origin(*kind, self._draws_made[kind]), parameters, type_)
         self.places[result] = at
         return result
 
@@ -231,7 +291,7 @@ class Grounder:
         args = self._all(draw.args, binding)
         if not s.is_draw(draw):
             return args[0]
-        return self._new_draw(draw.distribution, args, DISTRIBUTIONS[draw.distribution][1], draw.at)
+        return self._new_draw(draw.distribution, args, DISTRIBUTIONS[draw.distribution].type, draw.at)
 
     def _discrete_draw(self, draw: s.DiscreteDraw, binding: Binding) -> Expr:
         by_label = {label.name: chance for label, chance in zip(draw.labels, draw.args)}
@@ -303,20 +363,53 @@ class Grounder:
             case "exists":
                 return a.or_(values)
             case "sum":
-                return a.total(values)
+                return self._noted(a.total(values), [aggregate], binding)
+            case "prod":
+                return self._noted(a.reduce(Op.MUL, values), [aggregate], binding)
             case "avg":
                 return a.apply(Op.DIV, a.total(values), constant(len(values)))
             case "det":
                 return matrix_function(op, _rows(values, self.task.count([type_])), at)[0][0]
             case "argmax" | "argmin":
                 best = a.reduce(REDUCTIONS[op.removeprefix("arg")], values)
-                options = [
-                    (a.equal(value, best), constant(index, type_)) for index, value in enumerate(values)
-                ]
+                options = [(self._is_best(v, best), constant(index, type_)) for index, v in enumerate(values)]
                 return a.cases(options[:-1], options[-1][1])
             case "Discrete" | "UnnormDiscrete":
                 return self._categorical(op, values, type_, at)
         return a.reduce(REDUCTIONS[op], values)
+
+    def _is_best(self, value: Expr, best: Expr) -> Expr:
+        """NumPy's argmax and argmin take the first NaN, if there is one."""
+        if value.partial or (self._states_may_be_undefined and value.type == "real"):
+            return a.or_([a.equal(value, best), a.not_(a.equal(value, value))])
+        return TRUE if value is best else a.equal(value, best)
+
+
+def _exact(value: s.Scalar, at: Place | None) -> Expr:
+    if (
+        isinstance(value, int)
+        and abs(value) > WIDE_INT
+        and (value.bit_length() > 1023 or float(value) != value)
+    ):
+        raise too_wide("this int is", at)
+    return constant(value)
+
+
+def _as_real(operand: Expr) -> Expr:
+    if operand.is_constant:
+        return constant(float(operand.payload))
+    return node(Op.MUL, (constant(1.0), a.number(operand)), "real")
+
+
+def _is_partial(part: s.Node, task: Task) -> bool:
+    """Whether this operation can give NaN or an infinity from finite fluents."""
+    if isinstance(part, s.Call):
+        return part.function in COMPOSED or FUNCTIONS[part.function].record.is_partial
+    if not isinstance(part, s.Chain):
+        return False
+    divisors = (arg for symbol, arg in zip(part.ops, part.args[1:]) if symbol == "/")
+    read = (task.pvariables.get(name.removesuffix("'")) for arg in divisors for name in names_read(arg))
+    return any(declared and declared.kind != "non-fluent" for declared in read)
 
 
 def _rows(entries: list[Expr], width: int) -> Rows:

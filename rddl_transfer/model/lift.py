@@ -10,9 +10,9 @@ from fractions import Fraction
 from rddl_transfer.errors import InputError
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.task import Key, Task
+from rddl_transfer.meaning.operators import COMPARISONS, INFIX, Op
 from rddl_transfer.model.expr import ONE, Expr, postorder
 from rddl_transfer.model.families import Weighted, gather, in_instance_order
-from rddl_transfer.model.operators import COMPARISONS, INFIX, RDDL_FUNCTIONS, Op
 from rddl_transfer.model.terms import Terms
 
 # pyRDDLGym recurses once or twice for each operand of a chain, so long ones are bracketed in groups.
@@ -88,7 +88,7 @@ class Lifter:
                 labels = tuple(map(s.Literal, self._task.objects[expr.type]))
                 return s.DiscreteDraw("Discrete", expr.type, labels, tuple(args))
             case Op.DRAW:
-                return s.Draw(expr.payload[0], tuple(args))
+                return s.Draw(expr.payload.distribution, tuple(args))
             case Op.NOT if isinstance(args[0], s.Chain) and args[0].ops == ("==",):
                 return args[0]._replace(ops=("~=",))
             case Op.NOT | Op.NEG:
@@ -104,9 +104,7 @@ class Lifter:
                 if isinstance(left, s.Chain) and any({left.ops[0], INFIX[op]} <= group for group in GROUPS):
                     return s.Chain((*left.ops, INFIX[op]), (*left.args, args[1]))
                 return s.Chain((INFIX[op],), tuple(args))
-        return s.Call(
-            "mod" if expr.op is Op.MOD and expr.type == "int" else RDDL_FUNCTIONS[expr.op], tuple(args)
-        )
+        return s.Call(expr.op.record.spelling, tuple(args))
 
     def _constant(self, expr: Expr) -> s.Node:
         if expr.is_enum:

@@ -9,9 +9,9 @@ import numpy as np
 
 from rddl_transfer import limits
 from rddl_transfer.errors import InputError, LimitError, Place
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.algebra import apply, if_, reduce, total
 from rddl_transfer.model.expr import ONE, ZERO, Expr, constant
-from rddl_transfer.model.operators import Op
 
 Rows = Sequence[Sequence[Expr]]
 NewDraw = Callable[[str, Sequence[Expr], str], Expr]

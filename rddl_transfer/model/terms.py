@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections.abc import Callable, Container
 from fractions import Fraction
 
+from rddl_transfer.errors import LimitError, Place
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.distributions import mean
 from rddl_transfer.model.expr import FALSE, ONE, ZERO, Expr, constant, postorder
-from rddl_transfer.model.operators import Op
 
 Terms = dict[Expr, Fraction]
 Parts = list[tuple[Expr, Fraction]]
 LONGEST_DISTRIBUTED = 8
+UNIT = Fraction(1)
+# It leaves room for the squares of returns, which their variance needs.
+LARGEST_WEIGHT = 10**100
 
 
 def decimal_value(expr: Expr) -> Fraction | None:
@@ -23,6 +27,15 @@ def decimal_value(expr: Expr) -> Fraction | None:
 
 def split(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> Terms:
     """The terms of `root`. Nodes in `whole` stay in one piece. With `expected`, only the mean is kept."""
+    return weigh(decompose(root, whole, expected=expected))
+
+
+def decompose(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> dict[Expr, Parts | None]:
+    """Each node on the way from `root` to its terms, before its parts. A term has None."""
+    return parents_first(root, lambda expr: _parts(expr, whole, expected))
+
+
+def parents_first(root: Expr, parts_of: Callable[[Expr], Parts | None]) -> dict[Expr, Parts | None]:
     parts: dict[Expr, Parts | None] = {}
     order: dict[Expr, None] = {}
     stack = [(root, False)]
@@ -32,34 +45,43 @@ def split(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) ->
             order[expr] = None
         elif expr not in parts:
             parts[expr] = None
-            found = _parts(expr, whole, expected)
+            found = parts_of(expr)
             # A rewrite that leads back to a node still being split would lose that node's weight.
             if any(part in parts and part not in order for part, _ in found or ()):
                 found = None
             parts[expr] = found
             stack.append((expr, True))
             stack.extend((part, False) for part, _ in found or ())
-    weights = dict.fromkeys(order, Fraction(0)) | {root: Fraction(1)}
-    for expr in reversed(order):
-        for part, factor in parts[expr] or ():
-            weights[part] += factor * weights[expr]
-    return {expr: weights[expr] for expr in reversed(order) if parts[expr] is None and weights[expr]}
+    return {expr: parts[expr] for expr in reversed(order)}
+
+
+def weigh(parts: dict[Expr, Parts | None], at: Place | None = None) -> Terms:
+    weights = {next(iter(parts)): UNIT}
+    for expr, pieces in parts.items():
+        for part, factor in pieces or ():
+            weight = weights[expr] if factor is UNIT else factor * weights[expr]
+            weights[part] = weights[part] + weight if part in weights else weight
+    terms = {expr: weights[expr] for expr, pieces in parts.items() if pieces is None and weights[expr]}
+    if any(abs(weight.numerator) > LARGEST_WEIGHT * weight.denominator for weight in terms.values()):
+        raise LimitError(
+            f"a weight in the reward is over the limit of {LARGEST_WEIGHT:.0e}, so returns would overflow", at
+        )
+    return terms
 
 
 def _parts(expr: Expr, whole: Container[Expr], expected: bool) -> Parts | None:
     if expr in whole:
         return None
-    one = Fraction(1)
     value = decimal_value(expr)
     if value is not None:
         return None if expr is ONE else [(ONE, value)]
     match expr.op:
         case Op.ADD | Op.COUNT | Op.SHARED:
-            return [(arg, one) for arg in expr.args]
+            return [(arg, UNIT) for arg in expr.args]
         case Op.SUB:
-            return [(expr.args[0], one), (expr.args[1], -one)]
+            return [(expr.args[0], UNIT), (expr.args[1], -UNIT)]
         case Op.NEG:
-            return [(expr.args[0], -one)]
+            return [(expr.args[0], -UNIT)]
         case Op.DIV if divisor := decimal_value(expr.args[1]):
             return [(expr.args[0], 1 / divisor)]
         case Op.MUL:
@@ -67,7 +89,7 @@ def _parts(expr: Expr, whole: Container[Expr], expected: bool) -> Parts | None:
         case Op.IF if expr.type != "bool" and not expr.is_enum:
             return _guarded(expr, whole, expected)
         case Op.DRAW if expected and (average := mean(expr)):
-            return [(average, one)]
+            return [(average, UNIT)]
     return None
 
 
@@ -96,9 +118,13 @@ def _averaged(left: Expr, right: Expr) -> Parts | None:
     """The mean of a product with one random factor."""
     for fixed, random in ((left, right), (right, left)):
         if random.random and not fixed.random:
-            pieces = split(random, expected=True)
-            if not any(piece.random for piece in pieces):
-                return [(a.apply(Op.MUL, fixed, piece), factor) for piece, factor in pieces.items()]
+            pieces = _parts(random, (), True)
+            # A cast or a name alone would give the same product again.
+            while pieces and len(pieces) == 1 and random.op in (Op.COUNT, Op.SHARED):
+                random = random.args[0]
+                pieces = _parts(random, (), True)
+            if pieces:
+                return [(a.product(fixed, piece), factor) for piece, factor in pieces]
     return None
 
 

@@ -1,0 +1,1 @@
+"""What each operator and each distribution of RDDL means: one record for each, which every stage reads."""
