@@ -1,113 +1,81 @@
-"""The bound against rollouts of the source policy.
-
-The fast compiled simulator only picks the pairs that look worst. The verdict rests on fresh rollouts in
-pyRDDLGym: a few of every pair pooled, and many of each suspect.
-"""
+"""Returns of a bound's policies from given first actions, as ranges that allow for a cut-off tail."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from rddl_transfer.audit.findings import CHECK_ERROR_RATE, Check, where
-from rddl_transfer.simulation.episodes import noise_from, play
-from rddl_transfer.simulation.reference import ReferenceSimulator
+from rddl_transfer.audit.claims import policies_of, value_ceiling
+from rddl_transfer.audit.walks import Pairs
+from rddl_transfer.simulation.episodes import Actor, noise_from, play
+from rddl_transfer.simulation.protocols import Bound, Simulator
 
-LAST_WEIGHT = 2e-3
-SCREENING_STEPS, SCREENING_ROLLOUTS = 1_500_000, 64
-# With this many fluents and actions, steps cost enough to halve their number.
-WIDTH_FOR_HALF = 100
-SUSPECTS, LEAST_ROLLOUTS = 2, 30
-# A sampled bound may be above the truth at 1% of pairs, by a small part of the return's deviation.
-SAMPLED_EXCESS = 0.1
+# A rollout stops where the discount leaves this weight, or else after so many steps.
+LAST_WEIGHT, LONGEST_ROLLOUT = 2e-3, 2000
+# The rewards of a tail are taken to stay within so many times the extremes that were seen.
+TAIL_CAUTION = 2
 
 
-class BoundAudit:
-    def __init__(
-        self, bound: Any, compiled: Any, reference: ReferenceSimulator, generator: np.random.Generator
-    ) -> None:
-        self._bound, self._compiled, self._reference, self._generator = bound, compiled, reference, generator
-        self._length = math.ceil(math.log(LAST_WEIGHT) / math.log(bound.DISCOUNT)) if bound.DISCOUNT else 1
-        self._least = self._greatest = 0.0
+class Returns(NamedTuple):
+    """Each is shaped (pairs, rollouts). They differ only where a rollout was cut off."""
 
-    def check(self, states: np.ndarray, actions: np.ndarray, pooled: int, reference_steps: int) -> Check:
-        """The first `pooled` pairs are all tested. The others are screened as far as the budget goes."""
-        repeats = SCREENING_ROLLOUTS if self._compiled.NOISE else 1
-        steps = (
-            SCREENING_STEPS * WIDTH_FOR_HALF // (WIDTH_FOR_HALF + states.shape[1] + len(self._bound.ACTIONS))
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Roller:
+    def __init__(self, bound: Bound, generator: np.random.Generator) -> None:
+        self._bound, self._generator, objective = bound, generator, bound.OBJECTIVE
+        self.policies = policies_of(bound)
+        self.length = min(objective.horizon if objective.is_episode else LONGEST_ROLLOUT, LONGEST_ROLLOUT)
+        if objective.discount**self.length < LAST_WEIGHT and not objective.is_episode:
+            steps = math.log(LAST_WEIGHT) / math.log(objective.discount) if objective.discount else 1
+            self.length = math.ceil(steps)
+        # What is left to the tail. An episode is played to its end.
+        self.tail_weight = 0.0 if objective.is_episode else objective.discount**self.length
+        # A heavy tail would hide everything, so a proven bound stands in for it, as it may if it is right.
+        self.leans_on_bound = self.tail_weight > LAST_WEIGHT and bound.GUARANTEE == "proven"
+        self.least = self.greatest = 0.0
+
+    @property
+    def tail_doubt(self) -> float:
+        """How far the caution about a tail can move a return."""
+        if not self.tail_weight:
+            return 0.0
+        extremes = TAIL_CAUTION * max(self.greatest, -self.least) + min(self.greatest, -self.least)
+        return self.tail_weight * extremes / (1 - self._bound.DISCOUNT)
+
+    def returns(self, simulator: Simulator, pairs: Pairs, repeats: int) -> Returns:
+        """For each pair, those of the policy that did best from it. The choice errs on the high side."""
+        starts = pairs.at(np.arange(pairs.size).repeat(repeats))
+        played = np.array([self._played(simulator, starts, policy) for policy in self.policies])
+        played = played.reshape(len(self.policies), 2, pairs.size, repeats)
+        best = played[:, 1].mean(axis=2).argmax(axis=0)
+        # Choosing would make the low side too high, so that one is the first policy's.
+        return Returns(played[0, 0], played[best, 1, np.arange(pairs.size)])
+
+    def _played(self, simulator: Simulator, starts: Pairs, policy: Actor) -> Returns:
+        objective, first = self._bound.OBJECTIVE, [starts.actions]
+
+        def actor(states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+            return first.pop() if first else np.asarray(policy(states, steps_left))
+
+        noise, clock = noise_from(self._generator, simulator, starts.size), starts.steps_left
+        moments = play(
+            simulator, starts.states, actor, noise, self.length + 1, clock if objective.is_episode else None
         )
-        screened = max(pooled, steps // (self._length * repeats))
-        states, actions = states[:screened], actions[:screened]
-        claims = np.asarray(self._bound.lower_bound(states), float)[np.arange(len(states)), actions]
-        check = Check("bound", f"{len(states):,} state-action pairs screened")
-        for row in np.flatnonzero(np.isnan(claims) | (claims == np.inf))[:1]:
-            return check._replace(
-                violation=f"the bound is {claims[row]} {where(self._compiled, states[row], actions[row])}"
-            )
-        states, actions, claims = (column[np.isfinite(claims)] for column in (states, actions, claims))
-        if not len(claims):
-            return check
-        rough = self._returns(self._compiled, states, actions, repeats)
-        scores = (claims - rough.mean(axis=1)) / (rough.std(axis=1) + 0.01 * np.abs(claims).max() + 1e-12)
-        suspects = np.argsort(-scores)[:SUSPECTS]
-        groups = [np.arange(min(pooled, len(states))), *suspects[:, None]]
-        count = 0
-        for group in groups:
-            wanted = max(LEAST_ROLLOUTS, reference_steps // (len(groups) * self._length))
-            returns = self._returns(
-                self._reference,
-                states[group],
-                actions[group],
-                max(2, wanted // len(group)) if self._compiled.NOISE else 1,
-            )
-            count += returns.size
-            excess = claims[group, None] - returns
-            if excess.mean() > self._margin(
-                excess, np.ptp(rough[group], axis=1).max(), np.abs(claims).max(), len(groups)
-            ):
-                worst = int(excess.mean(axis=1).argmax())
-                row = group[worst]
-                found = f"the bound is {claims[row]:.6g}, but rollouts give {returns[worst].mean():.6g}"
-                return check._replace(
-                    violation=f"{found}, {where(self._compiled, states[row], actions[row])}"
-                )
-        return check._replace(extent=f"{check.extent}, and {count:,} rollouts in pyRDDLGym")
-
-    def _margin(self, excess: np.ndarray, spread: float, largest: float, tests: int) -> float:
-        # Rewards may also begin too late for any rollout to have seen them.
-        unresolved = LAST_WEIGHT * largest + 1e-7
-        if not self._compiled.NOISE:
-            return unresolved
-        rate, deviation = CHECK_ERROR_RATE / tests, math.sqrt(excess.var(axis=1, ddof=1).mean())
-        # An outcome that never showed up has a chance of at most log(1 / rate) / n.
-        unseen = (
-            max(spread, np.ptp(excess, axis=1).max(), self._greatest - self._least)
-            * math.log(1 / rate)
-            / excess.size
-        )
-        sampling = stats.t.isf(rate, excess.size - len(excess)) * deviation / math.sqrt(excess.size)
-        return (
-            sampling + unseen + unresolved + SAMPLED_EXCESS * deviation * (self._bound.GUARANTEE == "sampled")
-        )
-
-    def _returns(self, simulator: Any, states: np.ndarray, actions: np.ndarray, repeats: int) -> np.ndarray:
-        """Shaped (pairs, repeats). A rollout that is cut off gets a tail that errs on the high side."""
-        starts, first = np.repeat(states, repeats, axis=0), [np.repeat(actions, repeats)]
-        discount, noise = self._bound.DISCOUNT, noise_from(self._generator, simulator, len(starts))
-
-        def actor(states: np.ndarray, _: np.ndarray) -> np.ndarray:
-            return first.pop() if first else np.asarray(self._bound.source_action(states))
-
-        total, is_cut = np.zeros(len(starts)), np.zeros(len(starts), bool)
-        for step, moment in enumerate(play(simulator, starts, actor, noise, self._length)):
-            total += discount**step * moment.rewards
-            is_cut = moment.alive & (step + 1 == self._length)
-            self._least, self._greatest = (
-                min(self._least, moment.rewards.min()),
-                max(self._greatest, moment.rewards.max()),
-            )
-        later = 2 * self._greatest / (1 - discount)
-        return (total + is_cut * discount**self._length * later).reshape(-1, repeats)
+        total, low, high = np.zeros((3, starts.size))
+        for step, moment in enumerate(moments):
+            rewards = moment.rewards[np.isfinite(moment.rewards)]
+            self.least, self.greatest = rewards.min(initial=self.least), rewards.max(initial=self.greatest)
+            if step < self.length:
+                total += objective.discount**step * moment.rewards
+                continue
+            is_cut, weight = moment.alive, TAIL_CAUTION / (1 - objective.discount)
+            low[is_cut], high[is_cut] = weight * self.least, weight * self.greatest
+            if self.leans_on_bound:
+                ceiling = value_ceiling(self._bound, moment.states[is_cut], moment.steps_left[is_cut])
+                high[is_cut] = np.where(np.isfinite(ceiling), ceiling, high[is_cut])
+        return Returns(total + self.tail_weight * low, total + self.tail_weight * high)

@@ -9,19 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rddl_transfer.audit.bounds import BoundAudit
 from rddl_transfer.audit.findings import Check
-from rddl_transfer.audit.rollouts import BoundAudit
+from rddl_transfer.audit.policy import check_policy
 from rddl_transfer.audit.steps import check_diff_reward, check_simulator
+from rddl_transfer.audit.walks import OBEDIENCE, Pairs, distinct_pairs, walk
 from rddl_transfer.errors import InputError, RddlTransferError, check_number
-from rddl_transfer.runtime.action_list import random_legal
-from rddl_transfer.simulation.episodes import noise_from, play, wanderer
-from rddl_transfer.simulation.reference import ReferenceSimulator
-from rddl_transfer.store.artifact import StoredArtifact
+from rddl_transfer.simulation.protocols import Bound, Simulator, TaskModule
+from rddl_transfer.simulation.reference import ReferenceSimulator, stored_reference
+from rddl_transfer.store.artifact import POLICY, StoredArtifact
 
-WALKS, LONGEST_WALK = 48, 60
-DIFF_PAIRS = 600
-# pyRDDLGym steps for the bound's check. It interprets the domain at each one, so a long domain gets fewer.
-REFERENCE_STEPS, CHARACTERS_FOR_HALF = 100_000, 2500
+WALKS, SHORT_WALK, LONG_WALK = 128, 60, 1000
+# Wide tasks get fewer walks, so that memory grows no faster than the task.
+FLUENTS_AT_ONCE = 2**15
+TRANSITIONS, DIFF_PAIRS = 3000, 600
+# pyRDDLGym's steps for whole rollouts. It interprets the domain at each one, so a long domain gets fewer.
+REFERENCE_STEPS, CHARACTERS_FOR_HALF = 6000, 2500
 
 
 class Verdict(NamedTuple):
@@ -40,13 +43,13 @@ def verify(
     seed: int = 0,
     on_stage: Callable[[str], None] | None = None,
 ) -> Verdict:
-    """Audit the diff reward, the compiled simulator and the bound. This runs the artifact's Python."""
+    """Audit the diff reward, the simulator, the policy and the bounds. This runs the artifact's Python."""
     check_number("states", states, 1, 10**5, whole=True)
     check_number("seed", seed, 0, 2**63, whole=True)
     stored = StoredArtifact(artifact.path if isinstance(artifact, StoredArtifact) else Path(artifact))
     notes = stored.notes_on_changes()
     try:
-        checks = _audit(stored, states, np.random.default_rng(seed), on_stage or (lambda _: None))
+        checks = _audit(stored, states, np.random.default_rng(seed), on_stage or (lambda _: None), notes)
     except RddlTransferError:
         raise
     except Exception as error:
@@ -61,56 +64,74 @@ def verify(
     return Verdict(checks, notes)
 
 
+@np.errstate(all="ignore")
 def _audit(
-    stored: StoredArtifact, pooled: int, generator: np.random.Generator, announce: Callable[[str], None]
+    stored: StoredArtifact,
+    pooled: int,
+    generator: np.random.Generator,
+    announce: Callable[[str], None],
+    notes: list[str],
 ) -> list[Check]:
     compiled, bound = stored.simulator, stored.bound
-    tasks = {
-        name: ReferenceSimulator(
-            compiled,
-            stored.read(f"{name}/domain.rddl"),
-            stored.read(f"{name}/instance.rddl"),
-            str(stored.path / name),
-        )
-        for name in ("source", "target", "diff")
-    }
-    if (tuple(bound.STATE_FLUENTS), tuple(bound.ACTIONS)) != (
-        compiled.STATE_FLUENTS,
-        compiled.ACTIONS,
-    ) or not 0 <= bound.DISCOUNT < 1:
-        raise InputError(f"{stored.path}: the artifact is damaged: its two modules are for different tasks")
+    tasks = {role: stored_reference(stored, role) for role in ("source", "target", "diff")}
+    _check_fit(stored, bound)
     announce("walking")
-    states = _visited(tasks["target"], bound, generator)
-    actions = random_legal(compiled.legal_actions(states), generator.random(len(states)))
+    pairs = _visited(compiled, bound, generator)
+    stepped = pairs.at(
+        np.resize(np.arange(pairs.size), TRANSITIONS) if compiled.NOISE else slice(TRANSITIONS)
+    )
+    tried = stepped.size
+    stepped, expected = _in_reference(tasks["target"], stepped, generator, notes)
     announce("diff reward")
-    checks = [check_diff_reward(tasks, states[:DIFF_PAIRS], actions[:DIFF_PAIRS], generator)]
+    checks = [check_diff_reward(tasks, compiled, stepped.at(slice(DIFF_PAIRS)), generator)]
     announce("simulator")
-    checks.append(check_simulator(compiled, tasks["target"], states, actions, generator))
+    checks.append(check_simulator(compiled, tasks["target"], stepped, expected, generator))
+    if stored.holds(POLICY):
+        _check_fit(stored, stored.policy)
+        checks.append(check_policy(stored.policy, bound, compiled, tasks["target"], pairs))
     announce("bound")
-    distinct = np.sort(np.unique(np.column_stack([states, actions]), axis=0, return_index=True)[1])
-    steps = (
-        REFERENCE_STEPS
-        * CHARACTERS_FOR_HALF
-        // (CHARACTERS_FOR_HALF + len(stored.read("target/domain.rddl")))
-    )
-    audit = BoundAudit(bound, compiled, tasks["target"], generator)
-    return [*checks, audit.check(states[distinct], actions[distinct], pooled, steps)]
+    audit = BoundAudit(bound, compiled, pairs, pooled, generator)
+    if hasattr(bound, "upper_bound"):
+        checks.append(audit.check_upper(bound.upper_bound))
+    share = CHARACTERS_FOR_HALF / (CHARACTERS_FOR_HALF + len(stored.read("target/domain.rddl")))
+    # Where pyRDDLGym fails on some steps, it would fail on whole rollouts too.
+    steps = int(share * REFERENCE_STEPS) if stepped.size == tried else 0
+    return [*checks, audit.check_lower(tasks["target"], steps)]
 
 
-def _visited(reference: ReferenceSimulator, bound: Any, generator: np.random.Generator) -> np.ndarray:
-    """States that pyRDDLGym reaches by chance, by the source policy or by a mix. The start state is first."""
-    wander, obedience = (
-        wanderer(reference.ACTION_SPACE, generator, WALKS),
-        np.resize([0.0, 0.0, 0.0, 0.0, 0.5, 0.9], WALKS),
-    )
+def _check_fit(stored: StoredArtifact, module: TaskModule) -> None:
+    def task(one: TaskModule) -> tuple[Any, ...]:
+        return tuple(one.STATE_FLUENTS), one.ACTION_FLUENTS, one.ACTIONS, one.OBJECTIVE.name, one.DISCOUNT
 
-    def actor(states: np.ndarray, left: np.ndarray) -> np.ndarray:
-        return np.where(
-            generator.random(WALKS) < obedience, bound.source_action(states), wander(states, left)
-        )
+    is_summable = 0 <= module.DISCOUNT < 1 or (module.DISCOUNT == 1 and module.OBJECTIVE.is_episode)
+    if task(module) != task(stored.simulator) or not is_summable:
+        raise InputError(f"{stored.path}: the artifact is damaged: its modules are for different tasks")
 
-    starts = np.tile(reference.start(), (WALKS, 1))
-    moments = play(reference, starts, actor, noise_from(generator, reference, WALKS), LONGEST_WALK)
-    return np.concatenate(
-        [starts[:1], generator.permutation(np.concatenate([m.states[m.alive] for m in moments]))]
-    )
+
+def _visited(compiled: Simulator, bound: Bound, generator: np.random.Generator) -> Pairs:
+    """Many short walks and, where an episode goes on for longer, a few long ones."""
+    count = max(len(OBEDIENCE), min(WALKS, FLUENTS_AT_ONCE // len(compiled.STATE_FLUENTS)))
+    moments = list(walk(compiled, bound, generator, count, SHORT_WALK))
+    if compiled.HORIZON > SHORT_WALK:
+        moments += walk(compiled, bound, generator, len(OBEDIENCE), min(compiled.HORIZON, LONG_WALK))
+    return distinct_pairs(moments, generator)
+
+
+def _in_reference(
+    reference: ReferenceSimulator, pairs: Pairs, generator: np.random.Generator, notes: list[str]
+) -> tuple[Pairs, np.ndarray]:
+    """The pairs from which pyRDDLGym can step, and its steps. Elsewhere the task has no meaning to check."""
+    rows, steps, failures = [], [], []
+    for row in range(pairs.size):
+        states, actions, _ = pairs.at(slice(row, row + 1))
+        try:
+            steps.append(np.column_stack(reference.step(states, actions, generator.random((1, 1)))))
+            rows.append(row)
+        except InputError as error:
+            failures.append(error)
+    if len(failures) > len(rows):
+        raise failures[0]
+    if failures:
+        cause = str(failures[0]).splitlines()[0]
+        notes.append(f"{len(failures):,} of {pairs.size:,} steps are left out: {cause}")
+    return pairs.at(np.array(rows)), np.vstack(steps)

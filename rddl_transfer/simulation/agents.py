@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from rddl_transfer.errors import InputError
 from rddl_transfer.runtime.agent import CountingAgent
@@ -10,6 +10,7 @@ from rddl_transfer.simulation.actors import GreedyActor, PolicyActor, SourceActo
 from rddl_transfer.simulation.episodes import Actor
 from rddl_transfer.simulation.protocols import Bound, PolicyModule, TaskModule
 from rddl_transfer.simulation.reference import quietly
+from rddl_transfer.store.modules import LoadedModule
 
 with quietly():
     from pyRDDLGym.core.policy import BaseAgent
@@ -21,6 +22,14 @@ class Agent(CountingAgent, BaseAgent):
     def __init__(self, module: TaskModule, act: Actor) -> None:
         super().__init__(module.ACTION_SPACE, module.HORIZON, act)
         self._module = module
+
+    @property
+    def policy_source(self) -> str | None:
+        """The text of its policy.py, if it plays one, so that `compile` can take that policy unchanged."""
+        if not isinstance(self._act, PolicyActor):
+            return None
+        _, (source, _) = cast(LoadedModule, self._module).__reduce__()
+        return source if isinstance(source, str) else source.decode()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The action space's class lives inside the module, so it is fetched from there again.

@@ -19,7 +19,7 @@ class TargetEnv(gymnasium.Env[np.ndarray, Any]):
     """
 
     def __init__(self, simulator: Simulator) -> None:
-        self._simulator = simulator
+        self.simulator = simulator
         largest = np.finfo(np.float64).max / 2
         sizes = [
             2 if type_ == "bool" else len(simulator.ENUM_VALUES.get(name, ()))
@@ -36,24 +36,24 @@ class TargetEnv(gymnasium.Env[np.ndarray, Any]):
         self._state, self._clock = simulator.reset(), 0
 
     def action_masks(self) -> np.ndarray:
-        return self._simulator.legal_actions(self._state)[0]
+        return self.simulator.legal_actions(self._state)[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, self._clock = self._simulator.reset(), 0
+        self._state, self._clock = self.simulator.reset(), 0
         return self._state[0].copy(), self._mask_info()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        space = self._simulator.ACTION_SPACE
-        if space.is_listed and not 0 <= int(action) < len(self._simulator.ACTIONS):
+        space = self.simulator.ACTION_SPACE
+        if space.is_listed and not 0 <= int(action) < len(self.simulator.ACTIONS):
             raise ValueError(
-                f"expected an action from 0 to {len(self._simulator.ACTIONS) - 1}, found {action}"
+                f"expected an action from 0 to {len(self.simulator.ACTIONS) - 1}, found {action}"
             )
         wanted = np.array([int(action)]) if space.is_listed else space.checked([action], 1)
         taken = space.repaired(self._state, wanted)
-        self._state, rewards, ended = self._simulator.step(self._state, taken, self.np_random)
+        self._state, rewards, ended = self.simulator.step(self._state, taken, self.np_random)
         self._clock += 1
         terminated = bool(ended[0] or not space.can_act(self._state)[0])
         info = self._mask_info() | {"action": int(taken[0]) if space.is_listed else taken[0]}
@@ -61,9 +61,9 @@ class TargetEnv(gymnasium.Env[np.ndarray, Any]):
             self._state[0].copy(),
             float(rewards[0]),
             terminated,
-            self._clock >= self._simulator.HORIZON,
+            self._clock >= self.simulator.HORIZON,
             info,
         )
 
     def _mask_info(self) -> dict[str, Any]:
-        return {"action_mask": self.action_masks()} if self._simulator.ACTION_SPACE.is_listed else {}
+        return {"action_mask": self.action_masks()} if self.simulator.ACTION_SPACE.is_listed else {}

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rddl_transfer.errors import InputError
+from rddl_transfer.store.artifact import StoredArtifact
 
 
 @contextlib.contextmanager
@@ -134,3 +135,9 @@ class ReferenceSimulator:
         if space.is_listed:
             self._listed[action] = tensors
         return tensors
+
+
+def stored_reference(artifact: StoredArtifact, role: str = "target") -> ReferenceSimulator:
+    """One of an artifact's tasks: "source", "target" or "diff"."""
+    domain, instance = (artifact.read(f"{role}/{name}.rddl") for name in ("domain", "instance"))
+    return ReferenceSimulator(artifact.simulator, domain, instance, str(artifact.path / role))
