@@ -15,6 +15,8 @@ from rddl_transfer.runtime.packing import pack
 
 # Up to this many numbers are shorter, and clearer, written out than packed.
 LONGEST_PLAIN_ARRAY = 8
+# A file inside a file is packed: its escapes would double with each level.
+LONGEST_PLAIN_TEXT = 2000
 
 
 class Literals:
@@ -50,6 +52,8 @@ class Literals:
             return f"({self(value[0])},)" if len(value) == 1 else f"({', '.join(map(self, value))})"
         if isinstance(value, list):
             return f"[{', '.join(map(self, value))}]"
+        if isinstance(value, str) and len(value) > LONGEST_PLAIN_TEXT:
+            return f"{self._array(np.frombuffer(value.encode(), np.uint8))}.tobytes().decode()"
         assert value is None or isinstance(value, int | str), f"cannot write out a {type(value).__name__}"
         return ascii(value)
 

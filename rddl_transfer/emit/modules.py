@@ -36,6 +36,8 @@ class Bounds:
     guarantee: str
     slack: float
     upper: Sum | None = None
+    # Where `target` has several sums, the policy of each.
+    given: Sequence[Policy] = ()
 
 
 def simulator_source(dynamics: Dynamics, reward: Expr, objective: Objective) -> str:

@@ -16,6 +16,10 @@ class Part(ABC):
     ) -> np.ndarray:
         """A new (N,) array for `actions`, or (N, A) for all listed ones. Illegal ones may get anything."""
 
+    def in_fringe(self, states: np.ndarray) -> np.ndarray:
+        """A mask of the states whose value is a safe floor, which may lie more than SLACK below the truth."""
+        return np.zeros(len(states), bool)
+
 
 class Sampler(ABC):
     """A part whose values are dear, so it is asked only for legal pairs."""

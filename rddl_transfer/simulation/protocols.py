@@ -70,6 +70,10 @@ class Bound(TaskModule, Protocol):
 
     def source_action(self, states: ArrayLike, steps_left: ArrayLike | None = None) -> np.ndarray: ...
 
+    def given_action(
+        self, index: int, states: ArrayLike, steps_left: ArrayLike | None = None
+    ) -> np.ndarray: ...
+
     def parts(self) -> Sequence[Sequence[Part]]: ...
 
 

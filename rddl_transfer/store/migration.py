@@ -57,6 +57,7 @@ def _migrate_bound(names: dict[str, Any]) -> None:
     for name in ("lower_bound", "lower_bound_with_cost", "source_q"):
         names[name] = _ignoring_the_clock(names[name])
     names["source_action"] = lambda states, steps_left=None: source_action(states)
+    names["given_action"] = lambda index, states, steps_left=None: source_action(states)
     names["parts"] = lambda: [[_table(old) for old in names["_target_tables"]()]]
 
 
