@@ -86,7 +86,8 @@ class _Reader:
     def _leaf(self, value: s.Node) -> s.Node:
         if not isinstance(value, s.Constant):
             return value
-        if value.value % 1 or (self._action.type == "bool" and value.value not in (0, 1)):
+        is_fraction = self._action.type != "real" and value.value % 1
+        if is_fraction or (self._action.type == "bool" and value.value not in (0, 1)):
             cause = f"the policy is random: a leaf is {value.value}, and a bound needs a deterministic policy"
             raise InputError(cause, self._place())
         return self._writer.value(value.value, self._action.type)
