@@ -10,12 +10,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rddl_transfer.codegen.functions import function
 from rddl_transfer.codegen.probing import check_running
 from rddl_transfer.compiler.diffing import Paired, diff_files, read_and_pair
 from rddl_transfer.compiler.sampling import sampled_values
 from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicy, obtain_policy
-from rddl_transfer.compiler.source_value import source_value
+from rddl_transfer.compiler.source_value import source_and_diff
 from rddl_transfer.compiler.stages import Stages
 from rddl_transfer.emit.modules import Bounds, lower_bound_source, policy_source, simulator_source
 from rddl_transfer.errors import InputError, LimitError, check_number, unknown
@@ -26,14 +25,13 @@ from rddl_transfer.policy.rules import FALLBACK
 from rddl_transfer.policy.stored_network import q_network
 from rddl_transfer.runtime.bound import Greatest, Sum
 from rddl_transfer.runtime.objective import Objective
-from rddl_transfer.runtime.policies import Rules
-from rddl_transfer.runtime.tables import Table
-from rddl_transfer.sdp.bound import Bound, Group, Value, assemble_bound, evaluate_reward
-from rddl_transfer.sdp.scope import is_bounded
+from rddl_transfer.sdp.bound import RewardValue, TermGroup, summed
+from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.simulation.scales import measure_scales
 from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, sha256
 from rddl_transfer.store.folders import Files, header, json_text, npz_bytes
 from rddl_transfer.store.modules import load_module
+from rddl_transfer.xadd.axes import is_bounded
 
 SOURCE_Q = ("auto", "symbolic", "sampled", "network")
 LONGEST_DESCRIPTION = 160
@@ -82,43 +80,26 @@ def artifact_files(
         source = obtain_policy(policy_spec, pair, dynamics, discount, options.source_episodes, options.cache)
         record["cached"] = source.is_cached
     with stages("Q_s") as record:
-        q_source, record["cached"] = _source_value(source, pair, discount, options)
+        q_source, q_diff, record["cached"] = _values(source, pair, objective, options)
         record["cells"] = sum(group.cells for group in q_source.groups)
     with stages("Q_d") as record:
-        q_diff = evaluate_reward(pair.expected_terms[1], source.policy, discount, options.horizon)
         record["cells"] = sum(group.cells for group in q_diff.groups)
     files = diff_files(paired, stages)
     with stages("emit") as record:
-        bound = assemble_bound(
-            q_source, q_diff, discount, source.network if options.source_q == "network" else None
-        )
+        bound = summed(q_source, q_diff)
         terms = _term_records(pair, {"source": q_source, "diff": q_diff})
-        roots = [*source.policy.choice.values(), source.policy.is_allowed]
-        rules = Rules(function("rules", roots, {"state": dynamics.states}, dynamics))
+        rules = source.policy.policy
         sampled = sampled_values(
-            [bound.sampled_source, bound.sampled_target], rules, source.policy, dynamics, objective, 0.01
+            [q_source.sampled, bound.sampled], rules, source.policy, dynamics, objective, 0.01
         )
-        extra = [q_network(bound.network)] if bound.network else []
-        tables = {
-            id(t): Table(
-                [(x.form, x.edges, x.cells, x.needs_lattice) for x in t.lookups],
-                t.columns,
-                t.floor,
-                t.keys,
-                t.gate,
-                t.values,
-                t.slopes,
-                2.0**16,
-            )
-            for t in (*bound.source_tables, *bound.target_tables)
-        }
+        extra = [q_network(source.network)] if source.network and options.source_q == "network" else []
         source_sum, target_sum = (
-            Greatest([Sum([*(tables[id(t)] for t in own), *extra], part.rollouts)])
-            for own, part in zip((bound.source_tables, bound.target_tables), sampled)
+            Greatest([Sum([*own.parts, *extra], part.rollouts)]) for own, part in zip((q_source, bound), sampled)
         )
-        guarantee = "estimated" if sampled[1].doubt else bound.guarantee
+        guarantee = "estimated" if sampled[1].doubt or extra else "sampled" if bound.sampled else "proven"
+        slack = bound.slack if guarantee == "proven" else math.inf
         notes += [sampled[1].doubt] if sampled[1].doubt else []
-        bounds = Bounds(rules, target_sum, source_sum, guarantee, bound.slack)
+        bounds = Bounds(rules, target_sum, source_sum, guarantee, slack)
         lower_bound = lower_bound_source(bounds, dynamics, objective, [_describe(term) for term in terms])
         files["policy.py"] = policy_source(rules, dynamics, objective)
         record["bytes"] = len(lower_bound)
@@ -135,8 +116,8 @@ def artifact_files(
         "options": asdict(options) | {"set": list(settings)},
         "discount": discount,
         "guarantee": guarantee,
-        "slack": bound.slack if math.isfinite(bound.slack) else None,
-        "tight": bound.is_tight,
+        "slack": slack if math.isfinite(slack) else None,
+        "tight": guarantee == "proven" and bound.is_tight,
         "terms": terms,
         "policy": source.report | {"fallback": None if source.policy.is_allowed is TRUE else FALLBACK},
         "notes": notes + _bound_notes(bound, terms, dynamics, options),
@@ -159,22 +140,23 @@ def _discount(paired: Paired, options: Options) -> tuple[float, list[str]]:
     return target.discount, [differs] * (source.discount != target.discount)
 
 
-def _source_value(source: SourcePolicy, pair: Pair, discount: float, options: Options) -> tuple[Value, bool]:
-    terms = pair.expected_terms[0]
-    if options.source_q == "network":
-        if source.network is None:
-            raise InputError("--source-q network needs a source policy that is a plain Q-network")
-        return Value([], []), False
-    if options.source_q == "sampled":
-        return Value([Group(terms, "--source-q sampled asks for it")] if terms else [], []), False
-    value, is_cached = source_value(terms, source.policy, discount, options.horizon, use_cache=options.cache)
+def _values(
+    source: SourcePolicy, pair: Pair, objective: Objective, options: Options
+) -> tuple[RewardValue, RewardValue, bool]:
+    terms, diff_terms = pair.expected_terms
+    if options.source_q == "network" and source.network is None:
+        raise InputError("--source-q network needs a source policy that is a plain Q-network")
+    wanted, budget = {} if options.source_q in ("network", "sampled") else terms, Budget(options.horizon)
+    value, diff, is_cached = source_and_diff(wanted, diff_terms, source.policy, objective, budget, use_cache=options.cache)
+    if options.source_q == "sampled" and terms:
+        value = RewardValue([TermGroup(terms, "--source-q sampled asks for it")], [])
     for group in value.groups:
         if group.reason and options.source_q == "symbolic":
             raise LimitError(f"Q_s has no symbolic form: {group.reason}; --source-q auto would sample it")
-    return value, is_cached
+    return value, diff, is_cached
 
 
-def _term_records(pair: Pair, values: dict[str, Value]) -> list[dict[str, Any]]:
+def _term_records(pair: Pair, values: dict[str, RewardValue]) -> list[dict[str, Any]]:
     records = []
     for part, value in values.items():
         for group in value.groups:
@@ -201,10 +183,10 @@ def _describe(term: dict[str, Any]) -> str:
 
 
 def _bound_notes(
-    bound: Bound, terms: list[dict[str, Any]], dynamics: Dynamics, options: Options
+    bound: RewardValue, terms: list[dict[str, Any]], dynamics: Dynamics, options: Options
 ) -> list[str]:
     rounds = any(term["rounds"] for term in terms)
-    if bound.guarantee != "proven" or bound.is_tight or options.horizon or not rounds:
+    if bound.sampled or bound.is_tight or options.horizon or not rounds:
         return []
     cause = "rounding can carry a state across a threshold, so near one the bound takes the worse side"
     unbounded = [f for f in dynamics.states if f.type == "real" and not is_bounded(dynamics.ranges[f])]

@@ -1,8 +1,10 @@
-"""Q_s, which is cached by content so that each further target costs only its diff."""
+"""Q_s and Q_d. Q_s is cached by content, so that each further target costs only its diff."""
 
 from __future__ import annotations
 
+import dataclasses
 import json
+from typing import Any
 
 import numpy as np
 
@@ -10,25 +12,48 @@ from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.fingerprint import digest
 from rddl_transfer.model.terms import Terms
 from rddl_transfer.policy.rules import Policy
-from rddl_transfer.sdp.bound import Group, Value, evaluate_reward
+from rddl_transfer.runtime.cells import CellIndex, TableAxis
+from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.runtime.tables import Table
+from rddl_transfer.sdp.bound import RewardValue, TermGroup, evaluate_reward, evaluate_rewards
+from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.rounding import inexact_start
 from rddl_transfer.store.cache import cached
 from rddl_transfer.store.folders import Arrays
-from rddl_transfer.xadd.table import Lookup, Table
 
 
-def source_value(
-    terms: Terms, policy: Policy, discount: float, horizon: int | None, *, use_cache: bool
-) -> tuple[Value, bool]:
-    """The value, and whether it came from the cache."""
-    roots = [*terms, *policy.choice.values()]
-    key = digest(
-        roots, "Q_s", _dynamics_digest(policy.dynamics), list(terms.values()), discount, str(horizon)
-    )
-    arrays, found = cached(
-        key, lambda: _to_arrays(evaluate_reward(terms, policy, discount, horizon), terms), enabled=use_cache
-    )
-    return _from_arrays(arrays, terms), found
+def source_and_diff(
+    source_terms: Terms,
+    diff_terms: Terms,
+    rules: Policy,
+    objective: Objective,
+    budget: Budget,
+    *,
+    use_cache: bool,
+) -> tuple[RewardValue, RewardValue, bool]:
+    """The two values, and whether Q_s came from the cache."""
+    computed: list[RewardValue] = []
+
+    def compute() -> Arrays:
+        computed.extend(evaluate_rewards([source_terms, diff_terms], rules, objective, budget))
+        return _to_arrays(computed[0], source_terms)
+
+    # A part for actions that are not listed may hold generated code, and the cache holds only arrays.
+    if not (use_cache and source_terms) or rules.dynamics.joint_actions is None:
+        source, diff = evaluate_rewards([source_terms, diff_terms], rules, objective, budget)
+        return source, diff, False
+    arrays, found = cached(_key(source_terms, rules, objective, budget), compute, enabled=True)
+    if found:
+        return _from_arrays(arrays, source_terms), evaluate_reward(diff_terms, rules, objective, budget), True
+    source, diff = computed
+    return source, diff, False
+
+
+def _key(terms: Terms, rules: Policy, objective: Objective, budget: Budget) -> str:
+    # A discounted value does not depend on the instance's horizon.
+    asked = objective if objective.is_episode else objective.discount
+    roots = [*terms, *rules.choice.values()]
+    return digest(roots, "Q_s", _dynamics_digest(rules.dynamics), list(terms.values()), asked, budget)
 
 
 def _dynamics_digest(dynamics: Dynamics) -> str:
@@ -41,31 +66,38 @@ def _dynamics_digest(dynamics: Dynamics) -> str:
     return digest([], [digest(part) for part in parts], ranges, dynamics.task.max_nondef_actions, start)
 
 
-def _to_arrays(value: Value, terms: Terms) -> Arrays:
-    """The structure as JSON, with each array replaced by its name."""
-    arrays: Arrays = {}
+def _to_arrays(value: RewardValue, terms: Terms) -> Arrays:
+    """The structure as JSON. Its arrays are laid end to end, since a file for each would be slow."""
+    buffer = bytearray()
 
-    def set_aside(array: np.ndarray) -> dict[str, str]:
-        name = f"array{len(arrays)}"
-        arrays[name] = array
-        return {"array": name}
+    def plain(item: Any) -> dict[str, Any]:
+        if isinstance(item, np.ndarray):
+            place = {"dtype": item.dtype.str, "shape": item.shape, "offset": len(buffer)}
+            buffer.extend(item.tobytes())
+            return place
+        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+        return fields | {"slopes": list(item.slopes.items())} if isinstance(item, Table) else fields
 
     number = {term: index for index, term in enumerate(terms)}
-    groups = [([number[term] for term in group.terms], *group[1:]) for group in value.groups]
-    tables = [vars(table) | {"slopes": list(table.slopes.items())} for table in value.tables]
-    structure = json.dumps([groups, tables], default=set_aside)
-    return arrays | {"structure": np.array(structure)}
+    groups = [group._replace(terms=[number[term] for term in group.terms]) for group in value.groups]  # type: ignore[arg-type]
+    structure = json.dumps([groups, value.parts], default=plain)
+    return {
+        "structure": np.frombuffer(structure.encode(), np.uint8),
+        "buffer": np.frombuffer(buffer, np.uint8),
+    }
 
 
-def _from_arrays(arrays: Arrays, terms: Terms) -> Value:
-    groups, tables = json.loads(
-        str(arrays["structure"]), object_hook=lambda d: arrays[d["array"]] if "array" in d else d
-    )
+def _from_arrays(arrays: Arrays, terms: Terms) -> RewardValue:
+    def rebuilt(fields: dict[str, Any]) -> Any:
+        if "dtype" in fields:
+            return np.ndarray(fields["shape"], fields["dtype"], arrays["buffer"], fields["offset"]).copy()
+        if "axes" in fields:
+            axes = tuple(TableAxis(tuple(map(tuple, form)), *rest) for form, *rest in fields["axes"])
+            return CellIndex(axes, fields["keys"])
+        return Table(**fields | {"slopes": dict(fields["slopes"])})
+
+    groups, tables = json.loads(arrays["structure"].tobytes(), object_hook=rebuilt)
     listed = list(terms.items())
-    for table in tables:
-        table["lookups"] = tuple(Lookup(tuple(map(tuple, form)), *rest) for form, *rest in table["lookups"])
-        table["slopes"] = dict(table["slopes"])
-    return Value(
-        [Group(dict(listed[index] for index in indices), *rest) for indices, *rest in groups],
-        [Table(**table) for table in tables],
+    return RewardValue(
+        [TermGroup(dict(listed[index] for index in indices), *rest) for indices, *rest in groups], tables
     )

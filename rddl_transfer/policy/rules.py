@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from rddl_transfer.codegen.functions import function
+from rddl_transfer.codegen.probing import check_running
 from rddl_transfer.errors import InputError, NotSymbolic
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.checks import STATE, Checker, evaluation_order
@@ -13,7 +15,10 @@ from rddl_transfer.language.task import Task, check_declarations, list_objects
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import FALSE, TRUE, Expr
+from rddl_transfer.model.faults import wide_ints
 from rddl_transfer.model.ground import Grounder
+from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.runtime.policies import Rules
 
 FALLBACK = "where the policy's action is illegal, it takes the first legal entry of ACTIONS"
 READABLE = STATE | {"derived-fluent", "param-fluent", "action-fluent"}
@@ -30,6 +35,12 @@ class Policy:
     def is_allowed(self) -> Expr:
         """The states in which `choice` is legal."""
         return self.dynamics.allows(self.choice)
+
+    @cached_property
+    def policy(self) -> Rules:
+        """As generated code."""
+        roots = [*self.choice.values(), self.is_allowed]
+        return Rules(function("rules", roots, {"state": self.dynamics.states}, self.dynamics))
 
     @cached_property
     def with_fallback(self) -> tuple[dict[Expr, Expr], Expr]:
@@ -59,6 +70,9 @@ def read_rules(file: File, source: Task, dynamics: Dynamics) -> Policy:
     task = _as_task(block, source)
     grounder = Grounder(task)
     defined = {key: value for cpf in block.cpfs for key, value in grounder.definition(cpf.name).items()}
+    if wide_ints(list(defined.values()), grounder.places, dynamics.ranges):
+        episode = Objective("episode", 1.0, dynamics.task.horizon)
+        check_running(dynamics, episode, list(defined.values()), grounder.places)
     defaults = dict(zip(dynamics.action_fluents, dynamics.action_defaults))
     choice = {fluent: defined.get(fluent.payload, default) for fluent, default in defaults.items()}
     # An action fluent with no CPF keeps its default, also for the CPFs that read it.

@@ -1,83 +1,92 @@
-"""An XADD as arrays."""
+"""A Q-function that is linear within each cell: an XADD as arrays."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rddl_transfer.runtime.actions import ActionSpace
-from rddl_transfer.runtime.parts import Part, of_actions
+from rddl_transfer.runtime.cells import CellIndex
+from rddl_transfer.runtime.parts import Part
+
+# Up to so many values, a table is spread out to a column for each joint action, which saves a step.
+LARGEST_SPREAD = 2**22
+# Covers the rounding of slope times fluent, where an unbounded fluent is huge.
+SLOPE_MARGIN = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
 class Table(Part):
-    """Each lookup finds a cell on one axis, and a cell has a linear value for each action.
+    """`intercepts[layer, row, column] + sum(slopes[j][layer, row, column] * state[j])` bounds Q.
 
-    A state so near to a cut point that rounding could carry it onto the point gets the last row, `floor`.
-    With `keys`, only those combinations of cells can occur and have a row. With `gate`, the table counts only
-    where floats are exact in those columns, or only where they are not.
+    The layer is `steps_left - 1`, or 0 if there is only one. A state in a fringe gets `fringe_values[layer]`.
     """
 
-    # (form, edges, cells, needs_lattice) for each axis.
-    lookups: Sequence[tuple[Any, np.ndarray, np.ndarray, np.ndarray | None]]
-    columns: np.ndarray
-    floor: float
-    keys: np.ndarray | None
-    gate: tuple[Sequence[int], bool] | None
-    intercepts: np.ndarray
+    cells: CellIndex
+    # The column of each listed joint action. Where actions are rows of values, the index of their columns.
+    columns: np.ndarray | CellIndex
+    # Each layer's intercepts less those of the layer before, in whole units. They compress well.
+    increments: np.ndarray
+    unit: float
     slopes: dict[int, np.ndarray]
-    lattice: float
+    fringe_values: np.ndarray
+    # How far the values may lie from Q, and the greatest absolute value in a bounded cell.
+    slack: float
+    largest: float
+    is_upper: bool = False
 
-    @cached_property
-    def fringe(self) -> int:
-        return math.prod(int(cells.max()) + 1 for _, _, cells, _ in self.lookups)
+    @property
+    def intercepts(self) -> np.ndarray:
+        return self.increments.cumsum(axis=0, dtype=float) * self.unit
 
-    @cached_property
-    def _axes(self) -> list[tuple[Any, np.ndarray, np.ndarray, np.ndarray | None]]:
-        axes, stride = [], 1
-        for form, edges, cells, needs_lattice in reversed(self.lookups):
-            axes.append((form, edges, np.where(cells < 0, self.fringe, cells * stride), needs_lattice))
-            stride *= int(cells.max()) + 1
-        return axes
-
-    @cached_property
-    def _padded(self) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray | None]:
-        def with_row(values: np.ndarray, last: float) -> np.ndarray:
-            return np.concatenate([values, np.full((1, values.shape[1]), last)])
-
-        slopes = {column: with_row(slope, 0.0) for column, slope in self.slopes.items()}
-        keys = None if self.keys is None else np.append(self.keys, 2**62)
-        return with_row(self.intercepts, self.floor), slopes, keys
-
-    def _on_lattice(self, states: np.ndarray, columns: Sequence[int]) -> np.ndarray:
-        return (states[:, list(columns)] * self.lattice % 1).sum(axis=1) == 0
-
-    def _rows(self, states: np.ndarray) -> np.ndarray:
-        rows = np.zeros(len(states), np.intp)
-        for form, edges, offsets, needs_lattice in self._axes:
-            value = states[:, form[0][0]] if len(form) == 1 else sum(k * states[:, j] for j, k in form)
-            bins = edges.searchsorted(value, "right")
-            rows += offsets[bins]
-            if needs_lattice is not None:
-                rows += self.fringe * (needs_lattice[bins] & ~self._on_lattice(states, [j for j, _ in form]))
-        keys = self._padded[2]
-        if keys is None:
-            return rows
-        places = keys.searchsorted(rows)
-        return np.where(keys[places] == rows, places, len(keys) - 1)
+    def in_fringe(self, states: np.ndarray) -> np.ndarray:
+        return self.cells.rows(states) == self.cells.row_count
 
     def values(
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
     ) -> np.ndarray:
-        rows, (intercepts, slopes, _) = self._rows(states), self._padded
-        values = intercepts.take(rows, axis=0, mode="clip")
-        for column, slope in slopes.items():
-            term = slope.take(rows, axis=0, mode="clip") * states[:, column, None]
-            # The margin covers rounding where an unbounded fluent is huge.
-            values += term - 1e-14 * np.abs(term)
-        if self.gate:
-            values[self._on_lattice(states, self.gate[0]) != self.gate[1]] = 0.0
-        return of_actions(values.take(self.columns, axis=1), actions)
+        rows = self.cells.rows(states)
+        if len(self.increments) > 1:
+            rows += (steps_left - 1) * (self.cells.row_count + 1)
+        if actions is None:
+            (intercepts, slopes), places = self._spread or self._flat, (rows,)
+        else:
+            (intercepts, slopes), places = self._flat, (rows, self._columns_of(actions))
+        values = intercepts.take(rows, axis=0) if actions is None else intercepts[places]
+        for fluent, slope in slopes.items():
+            term = slope[places] * (states[:, fluent, None] if actions is None else states[:, fluent])
+            values += term * (1 + np.sign(term) * (SLOPE_MARGIN if self.is_upper else -SLOPE_MARGIN))
+        if actions is None and not self._spread:
+            assert isinstance(self.columns, np.ndarray)
+            return values.take(self.columns, axis=1)
+        return values
+
+    def _columns_of(self, actions: np.ndarray) -> np.ndarray:
+        if isinstance(self.columns, np.ndarray):
+            return self.columns[actions]
+        # Only an illegal action has no column.
+        return self.columns.rows(actions) % self.columns.row_count
+
+    @cached_property
+    def _flat(self) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        """The layers one below the other, each followed by its row for the fringe."""
+        layers, rows, columns = self.increments.shape
+
+        def stacked(values: np.ndarray, last: np.ndarray | float) -> np.ndarray:
+            padded = np.empty((layers, rows + 1, columns))
+            padded[:, :rows], padded[:, rows] = values, last
+            return padded.reshape(-1, columns)
+
+        slopes = {fluent: stacked(slope, 0.0) for fluent, slope in self.slopes.items()}
+        return stacked(self.intercepts, self.fringe_values[:, None]), slopes
+
+    @cached_property
+    def _spread(self) -> tuple[np.ndarray, dict[int, np.ndarray]] | None:
+        assert isinstance(self.columns, np.ndarray)
+        intercepts, slopes = self._flat
+        if np.array_equal(self.columns, np.arange(intercepts.shape[1])):
+            return intercepts, slopes
+        if len(intercepts) * len(self.columns) > LARGEST_SPREAD:
+            return None
+        spread = {fluent: slope.take(self.columns, axis=1) for fluent, slope in slopes.items()}
+        return intercepts.take(self.columns, axis=1), spread

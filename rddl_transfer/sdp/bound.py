@@ -1,28 +1,31 @@
-"""Q_t = Q_s + Q_d, term by term: symbolic where a term fits, and left to rollouts where it does not."""
+"""A rule's Q for a reward, term by term: symbolic where a term fits, and else left to rollouts."""
 
 from __future__ import annotations
 
-import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.terms import Terms, add
 from rddl_transfer.policy.rules import Policy
-from rddl_transfer.sdp.budget import Budget
-from rddl_transfer.sdp.evaluation import DEFAULT_SLACK, evaluate
-from rddl_transfer.sdp.invariants import breakable_invariants
-from rddl_transfer.sdp.scope import group_terms
+from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.runtime.one_step import OneStep
+from rddl_transfer.runtime.tables import Table
+from rddl_transfer.sdp.budget import LIMITS, Budget, Meter
+from rddl_transfer.sdp.evaluation import Evaluation, evaluate
+from rddl_transfer.sdp.grouping import Grouping
+from rddl_transfer.sdp.one_step import one_step
+from rddl_transfer.sdp.subtasks import Subtask
+from rddl_transfer.sdp.tabulation import DEFAULT_SLACK
 from rddl_transfer.xadd.grid import MOST_CELLS
-from rddl_transfer.xadd.table import Table, merge, rounded_down
+from rddl_transfer.xadd.table import merge
 
-BESIDE_ROLLOUTS_DIVISOR = 16
+# Rollouts that must run anyway carry further terms almost for free, so large tables then gain little.
+SHARE_BESIDE_ROLLOUTS = 1 / 64
 
 
-class Group(NamedTuple):
+class TermGroup(NamedTuple):
     """Terms that were handled together. `reason` says why they are sampled; it is empty if proven."""
 
     terms: Terms
@@ -32,78 +35,95 @@ class Group(NamedTuple):
     rounds: bool = False
 
 
-class Value(NamedTuple):
-    """The policy's Q-function for one reward."""
+class RewardValue(NamedTuple):
+    """The policy's Q-function for one reward. The parts sum to a lower bound for the proven terms."""
 
-    groups: list[Group]
-    tables: list[Table]
+    groups: list[TermGroup]
+    parts: list[Table | OneStep]
 
     @property
     def sampled(self) -> Terms:
-        return {term: weight for group in self.groups if group.reason for term, weight in group.terms.items()}
-
-
-@dataclass(frozen=True)
-class Bound:
-    discount: float
-    source_tables: list[Table]
-    target_tables: list[Table]
-    sampled_source: Terms
-    sampled_target: Terms
-    # With this, Q_s is the source network's estimate.
-    network: dict[str, np.ndarray] | None = None
-
-    @property
-    def guarantee(self) -> str:
-        return "estimated" if self.network else "sampled" if self.sampled_target else "proven"
+        terms: Terms = {}
+        for group in self.groups:
+            for term, weight in group.terms.items() if group.reason else ():
+                terms[term] = terms.get(term, 0) + weight
+        return add(terms, {})
 
     @property
     def slack(self) -> float:
-        return (
-            sum((table.slack for table in self.target_tables), 0.0)
-            if self.guarantee == "proven"
-            else math.inf
-        )
+        return sum((part.slack for part in self.parts), 0.0)
+
+    @property
+    def largest(self) -> float:
+        return max((part.largest for part in self.parts), default=0.0)
 
     @property
     def is_tight(self) -> bool:
-        """Whether the slack is within the default share of the largest value."""
-        return self.slack <= DEFAULT_SLACK * max((table.largest for table in self.target_tables), default=0.0)
+        return self.slack <= DEFAULT_SLACK * self.largest
 
 
-def evaluate_reward(terms: Terms, policy: Policy, discount: float, horizon: int | None) -> Value:
-    if not terms:
-        return Value([], [])
+def evaluate_reward(terms: Terms, rules: Policy, objective: Objective, budget: Budget) -> RewardValue:
+    (value,) = evaluate_rewards([terms], rules, objective, budget)
+    return value
+
+
+def evaluate_rewards(
+    rewards: Sequence[Terms], rules: Policy, objective: Objective, budget: Budget
+) -> list[RewardValue]:
+    """Each reward has a budget of its own, and gets the value that it would get alone."""
+    if not any(rewards):
+        return [RewardValue([], []) for _ in rewards]
     try:
-        scopes = group_terms(terms, policy, breakable_invariants(policy.dynamics))
+        grouping = Grouping(rules)
     except NotSymbolic as error:
-        return Value([Group(terms, error.cause)], [])
-    # Rollouts that must run anyway carry further terms almost for free, so large tables then gain little.
-    must_sample = any(math.prod(axis.size for axis in scope.finite_axes) > MOST_CELLS for scope in scopes)
-    groups, tables, budget = [], [], Budget(BESIDE_ROLLOUTS_DIVISOR if must_sample else 1)
-    for scope in sorted(scopes, key=lambda scope: len(scope.states)):
+        return [RewardValue([TermGroup(terms, error.cause)] if terms else [], []) for terms in rewards]
+    plans, alike = [], defaultdict(list)
+    for terms in rewards:
+        subtasks, too_wide = grouping.split(terms)
+        must_sample = too_wide or not _may_fit(subtasks, objective)
+        meter = Meter(budget.effort * (SHARE_BESIDE_ROLLOUTS if must_sample else 1))
+        jobs = [Evaluation(subtask, meter) for subtask in sorted(subtasks, key=_order)]
+        plans.append((jobs, [TermGroup(too_wide, grouping.why_too_wide(too_wide))] if too_wide else []))
+        for job in jobs:
+            alike[_order(job.subtask)].append(job)
+    for key in sorted(alike):
+        evaluate(alike[key], objective, budget.backups)
+    return [_collected(jobs, refused, objective) for jobs, refused in plans]
+
+
+def summed(first: RewardValue, second: RewardValue) -> RewardValue:
+    """The value for the sum of two rewards. A part that is not merged stays the same object."""
+    return RewardValue(first.groups + second.groups, _merged([*first.parts, *second.parts]))
+
+
+def _order(subtask: Subtask) -> tuple:
+    """Small subtasks come first, so that they get the budget. Equal only over the same fluents."""
+    actions = [fluent.payload for fluent in (*subtask.choices.fluents, *subtask.closed_over)]
+    return len(subtask.places), tuple(subtask.places.values()), tuple(actions)
+
+
+def _may_fit(subtasks: list[Subtask], objective: Objective) -> bool:
+    values = sum(subtask.least_cells * len(subtask.choices.rows) for subtask in subtasks)
+    layers = objective.horizon if objective.is_episode else 1
+    return values * layers <= LIMITS["table values"] and all(s.least_cells <= MOST_CELLS for s in subtasks)
+
+
+def _collected(jobs: list[Evaluation], refused: list[TermGroup], objective: Objective) -> RewardValue:
+    groups, parts = [], []
+    for job in jobs:
         try:
-            result = evaluate(scope, discount, horizon, budget)
+            if job.table is None:
+                raise NotSymbolic(job.reason)
+            parts.append(
+                one_step(job.subtask, job.table, objective) if job.subtask.closed_over else job.table
+            )
         except NotSymbolic as error:
-            groups.append(Group(scope.terms, error.cause))
+            groups.append(TermGroup(job.subtask.terms, error.cause))
         else:
-            groups.append(Group(scope.terms, "", result.cells, result.backups, result.rounds))
-            tables += result.tables
-    return Value(groups, merge(tables))
+            groups.append(TermGroup(job.subtask.terms, "", job.cells, job.backups, job.rounds))
+    return RewardValue(groups + refused, _merged(parts))
 
 
-def assemble_bound(
-    source: Value, diff: Value, discount: float, network: dict[str, np.ndarray] | None
-) -> Bound:
-    source_tables = _rounded(source.tables)
-    unchanged = {id(old): new for old, new in zip(source.tables, source_tables)}
-    target_tables = [
-        unchanged.get(id(table)) or rounded_down(table) for table in merge(source.tables + diff.tables)
-    ]
-    return Bound(
-        discount, source_tables, target_tables, source.sampled, add(source.sampled, diff.sampled), network
-    )
-
-
-def _rounded(tables: Sequence[Table]) -> list[Table]:
-    return [rounded_down(table) for table in tables]
+def _merged(parts: Sequence[Table | OneStep]) -> list[Table | OneStep]:
+    tables = merge([part for part in parts if isinstance(part, Table)])
+    return [*tables, *(part for part in parts if not isinstance(part, Table))]

@@ -6,17 +6,20 @@ import math
 
 import numpy as np
 
-from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
+from rddl_transfer.model.distributions import distribution_of
 from rddl_transfer.model.dynamics import Dynamics
-from rddl_transfer.model.expr import Expr
+from rddl_transfer.model.expr import Expr, find
 from rddl_transfer.model.graph import fluents_read
-from rddl_transfer.sdp.outcomes import Outcomes
-from rddl_transfer.sdp.scope import finite_axes
+from rddl_transfer.model.tails import finite_values
+from rddl_transfer.sdp.outcomes import MOST_OUTCOMES, Outcomes
+from rddl_transfer.xadd.axes import finite_axes
 from rddl_transfer.xadd.cases import Cases
 from rddl_transfer.xadd.grid import Decisions, Grid
 from rddl_transfer.xadd.linear import Linearizer
 
+# Trying one invariant takes milliseconds at this size, and trying this many takes about a second.
 MOST_CASES = 2**16
 MOST_CHECKED = 500
 
@@ -33,13 +36,13 @@ def breakable_invariants(dynamics: Dynamics) -> list[Expr]:
 
 def _always_holds(held: Expr, conditions: list[tuple[Expr, set[Expr]]], dynamics: Dynamics) -> bool:
     fluents = fluents_read([held])
-    axes = finite_axes(dynamics, fluents)
-    try:
-        outcomes = Outcomes([held])
-        if len(axes) < len(fluents) or outcomes.count * math.prod(axis.size for axis in axes) > MOST_CASES:
-            return False
-    except NotSymbolic:
+    axes, draws = finite_axes(dynamics.ranges, fluents), find([held], Op.DRAW)
+    if len(axes) < len(fluents) or not all(distribution_of(draw).is_finite for draw in draws):
         return False
+    count = math.prod(len(finite_values(draw)) for draw in draws)
+    if count > MOST_OUTCOMES or count * math.prod(axis.size for axis in axes) > MOST_CASES:
+        return False
+    outcomes = Outcomes(draws, finite_values)
     grid = Grid(axes, [], False, Linearizer())
     cases = Cases(grid, np.arange(grid.size), Decisions())
     drawn, chance = outcomes.weigh(cases)

@@ -1,115 +1,114 @@
-"""Iterating the policy's backup to a lower and an upper bound on its value, each with a proven tail."""
+"""Repeating a backup: once for each step of an episode, or until its tail is proven small."""
 
 from __future__ import annotations
 
+import itertools
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
-from rddl_transfer.sdp.bellman import Bellman
-from rddl_transfer.sdp.budget import Budget
-from rddl_transfer.sdp.rounding import followed_steps
-from rddl_transfer.sdp.spans import Slopes, extremes
-from rddl_transfer.xadd.grid import Grid
+from rddl_transfer.sdp.cell_model import CellModel
+from rddl_transfer.sdp.enclosures import Enclosure, extremes
+from rddl_transfer.sdp.rounding import steps_until
+from rddl_transfer.xadd.grid import Ends
 
+# The width of the tail at which iteration stops, as a share of the largest value.
 TOLERANCE = 1e-6
-SLOPE_TOLERANCE = 1e-13
+# Finding the tail costs about as much as a backup.
 CHECK_EVERY = 8
-OVERHEAD_OF_A_BACKUP = 10_000
+# A slope this steep is growing without end.
+STEEPEST = 2.0**100
+# Few discounted values converge in fewer backups, so a budget that lacks them is not begun on.
+USUAL_BACKUPS = 64
+UNBOUNDED = "its reward grows with a fluent that the invariants do not bound"
 
 
-class ValueBounds(NamedTuple):
-    """In each cell, lower + slopes . x <= V(x) <= upper + slopes . x. All are 0 where episodes end."""
+class Backup(NamedTuple):
+    """`apply` takes a value on the whole grid to the next one on `cells`. Elsewhere episodes have ended."""
 
-    lower: np.ndarray
-    upper: np.ndarray
-    slopes: Slopes
+    apply: Callable[[Enclosure], Enclosure]
+    cells: np.ndarray
+    can_end: bool
+    # The multiplications of one `apply`.
+    work: int
+
+
+class Iterated(NamedTuple):
+    """The value after the first step, for each layer of a table."""
+
+    layers: list[Enclosure]
     backups: int
 
 
-def iterate(
-    bellman: Bellman, grid: Grid, discount: float, backups: int | None, budget: Budget
-) -> ValueBounds:
-    """`backups` of them, or as many as it takes to converge."""
-    cells, envelope = bellman.cells, bellman.envelope
-    slopes = _solve_slopes(bellman, grid, discount, budget)
-    regressed, constant = bellman.regress_slopes(slopes)
-    # Any slopes are sound, because what they miss is charged to the intercept at its worst.
-    missed = extremes(
-        grid, cells, {fluent: regressed[fluent] - slope[cells] for fluent, slope in slopes.items()}
-    )
-    charges = envelope.charges(slopes)
-    if not all(np.isfinite(part).all() for part in (*missed, *charges)):
-        raise NotSymbolic("its reward grows with a fluent that the invariants do not bound")
-    start = np.zeros(grid.size)
-    for fluent, slope in slopes.items():
-        ends = np.array(grid.box(fluent, cells))
-        start[cells] -= slope[cells] * np.where(
-            np.isfinite(ends), ends, np.nan_to_num(ends[::-1], posinf=0, neginf=0)
-        ).mean(0)
-    is_live = np.zeros(grid.size, bool)
-    is_live[cells] = True
-    plain = envelope.columns[envelope.columns < grid.size]
-    can_end = bellman.leaks or not (is_live[plain].all() and is_live[envelope.members].all())
-    product = bellman.repeated_product(len(envelope.extend(start, charges[0], np.minimum)))
-    work = len(envelope.columns) + len(envelope.members) + 4 * len(cells) + OVERHEAD_OF_A_BACKUP
-
-    def run(side: int, worst: np.ufunc) -> tuple[np.ndarray, tuple[float, float], int]:
-        values, base = start.copy(), constant + missed[side]
-        done = 0
-        while True:
-            budget.spend("multiplications", work)
-            following = base + product(envelope.extend(values, charges[side], worst))
-            if done == backups or done % CHECK_EVERY == 0:
-                tail = _macqueen(following - values[cells], can_end, discount)
-                largest = np.abs(following - start[cells]).max(initial=0)
-                if (
-                    done == backups
-                    or tail[1] - tail[0] <= TOLERANCE * largest
-                    or discount**done < TOLERANCE**2
-                ):
-                    return values, tail, done
-            values[cells] = following
-            done += 1
-
-    lower, (below, above), done = run(0, np.minimum)
-    upper = lower
-    if len(envelope.members) or np.any(missed[0] != missed[1]):
-        upper, (_, above), _ = run(1, np.maximum)
-    return ValueBounds(lower + below * is_live, upper + above * is_live, slopes, done)
+def expected_backups(model: CellModel, backups: int | None) -> int:
+    if model.objective.is_episode:
+        return model.layers
+    return min(backups or USUAL_BACKUPS, steps_until(model.objective, TOLERANCE))
 
 
-def _macqueen(residual: np.ndarray, can_end: bool, discount: float) -> tuple[float, float]:
-    """How far the fixed point can lie below and above an iterate (MacQueen, 1966).
+def iterate(backup: Backup, model: CellModel, backups: int | None) -> Iterated:
+    """Under the discounted objective, Q is to have `backups` of them, or as many as it takes to converge."""
+    ends = model.grid.ends(model.sloped, backup.cells)
+
+    def on_grid(values: np.ndarray) -> np.ndarray:
+        spread = np.zeros(model.grid.size)
+        spread[backup.cells] = values
+        return spread
+
+    def step(value: Enclosure) -> Enclosure:
+        model.meter.spend("multiplications", backup.work)
+        return backup.apply(value).flat_on_cuts(ends)
+
+    model.meter.check("multiplications", backup.work * expected_backups(model, backups))
+    value = Enclosure.zero(model.grid.size, model.sloped)
+    if model.objective.is_episode:
+        layers = [value]
+        while len(layers) < model.layers:
+            layers.append(step(layers[-1]).map(on_grid))
+        return Iterated(layers, model.layers)
+    discount, last = model.objective.discount, backups - 1 if backups else math.inf
+    for done in itertools.count():
+        following = step(value)
+        if done >= last or done % CHECK_EVERY == 0:
+            own = value.map(lambda array: array[backup.cells])
+            below, above, width = _macqueen(own, following, ends, backup.can_end, discount)
+            if not math.isfinite(width):
+                # The first backups bring in the slopes of cells that are unbounded.
+                if done >= CHECK_EVERY:
+                    raise NotSymbolic(UNBOUNDED)
+            elif done >= last or width <= TOLERANCE * _size(following, ends) or discount**done < TOLERANCE**2:
+                return Iterated(
+                    [Enclosure(own.lower + below, own.upper + above, own.slopes).map(on_grid)], done + 1
+                )
+        value = following.map(on_grid)
+    raise AssertionError
+
+
+def _macqueen(
+    value: Enclosure, following: Enclosure, ends: Ends, can_end: bool, discount: float
+) -> tuple[float, float, float]:
+    """How far the fixed points can lie below and above an iterate (MacQueen, 1966), and the widest doubt.
 
     The end of an episode is an absorbing state, whose residual is 0.
     """
-    if can_end or not len(residual):
-        residual = np.append(residual, 0.0)
-    return residual.min() / (1 - discount), residual.max() / (1 - discount)
+    low, high = extremes(ends, {f: following.slopes[f] - slope for f, slope in value.slopes.items()})
+    tails = []
+    for residual in (following.lower - value.lower, following.upper - value.upper):
+        ending = [0.0] if can_end or not len(residual) else []
+        tails.append([np.append(residual + low, ending).min(), np.append(residual + high, ending).max()])
+    scaled = np.array(tails) / (1 - discount)
+    return scaled[0, 0], scaled[1, 1], float(np.ptp(scaled, axis=1).max())
 
 
-def _solve_slopes(bellman: Bellman, grid: Grid, discount: float, budget: Budget) -> Slopes:
-    cells = bellman.cells
-    slopes = {fluent: np.zeros(grid.size) for fluent in bellman.reward_slopes}
-    # On a cut a fluent has one value, so it needs no slope there.
-    varies = {fluent: np.less(*grid.box(fluent, cells)) for fluent in slopes}
-    for _ in range(2 * followed_steps(discount) if slopes else 0):
-        budget.spend(
-            "multiplications",
-            8 * (len(slopes) + 1) ** 2 * len(bellman.envelope.columns) + OVERHEAD_OF_A_BACKUP,
-        )
-        change = largest = 0.0
-        for fluent, slope in bellman.regress_slopes(slopes)[0].items():
-            slope = slope * varies[fluent]
-            change = max(change, np.abs(slope - slopes[fluent][cells]).max(initial=0))
-            largest = max(largest, np.abs(slope).max(initial=0))
-            slopes[fluent][cells] = slope
-        if change <= SLOPE_TOLERANCE * largest:
-            return slopes
-        if largest > 2.0**100:
-            break
-    if slopes:
+def _size(value: Enclosure, ends: Ends) -> float:
+    if any(np.abs(slope).max(initial=0) > STEEPEST for slope in value.slopes.values()):
         raise NotSymbolic("its value grows faster than the discount shrinks it")
-    return slopes
+    return max(largest_finite(value.lower + extreme) for extreme in extremes(ends, value.slopes))
+
+
+def largest_finite(values: np.ndarray) -> float:
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return float(largest if math.isfinite(largest) else np.abs(values[np.isfinite(values)]).max(initial=0))

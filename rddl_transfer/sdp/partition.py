@@ -14,21 +14,24 @@ from functools import cache
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import Expr, constant, postorder
-from rddl_transfer.model.operators import Op
-from rddl_transfer.sdp.budget import Budget
-from rddl_transfer.sdp.outcomes import Outcomes
-from rddl_transfer.sdp.scope import Scope, Step, is_bounded
-from rddl_transfer.xadd.axes import Bounds, CutAxis, is_bare, is_integral
+from rddl_transfer.sdp.budget import Meter
+from rddl_transfer.sdp.outcomes import Draws, Outcomes
+from rddl_transfer.sdp.subtasks import Effect, Subtask
+from rddl_transfer.xadd.axes import Bounds, CutAxis, is_bare, is_bounded, is_integral
 from rddl_transfer.xadd.cases import Cases, Pieces, as_pieces
 from rddl_transfer.xadd.grid import MOST_KEYS, Decisions, Grid, check_size
 from rddl_transfer.xadd.linear import Form, Linearizer, rational
 
+# Cuts are exact rationals, at some microseconds an operation.
 MOST_CUTS = 30_000
+# Scaled cuts double with each backup, and gain little accuracy by then.
 MOST_SCALED_CUTS, MOST_SCALED_CELLS = 8192, 2**19
+# Each pass finds the decisions that lie one level deeper.
 MOST_PASSES = 64
-BLOCK_ENTRIES = 2**21
+BLOCK_CELLS, BLOCK_ENTRIES = 2**14, 2**21
 # An operation on linear pieces costs about as much as so many multiplications.
 PIECEWISE_COST = 4
 Cuts = dict[Form, set[Fraction]]
@@ -36,13 +39,13 @@ Cuts = dict[Form, set[Fraction]]
 Images = dict[Expr, tuple[float, float]]
 
 
-def next_value(form: Form, step: Step) -> Expr:
-    return a.reduce(Op.ADD, [a.apply(Op.MUL, constant(weight), step.next_state[f]) for f, weight in form])
+def next_value(form: Form, effect: Effect) -> Expr:
+    return a.reduce(Op.ADD, [a.apply(Op.MUL, constant(weight), effect.next_state[f]) for f, weight in form])
 
 
-def blocks(cells: np.ndarray, outcomes: int = 1) -> Iterator[np.ndarray]:
-    """Runs of cells small enough that their arrays stay in the processor's cache."""
-    size = min(2**14, max(1, BLOCK_ENTRIES // outcomes))
+def blocks(cells: np.ndarray, entries: float = 1) -> Iterator[np.ndarray]:
+    """Runs of cells small enough that arrays of so many entries a cell stay in the processor's cache."""
+    size = min(BLOCK_CELLS, max(1, int(BLOCK_ENTRIES // max(entries, 1))))
     return (cells[start : start + size] for start in range(0, len(cells), size))
 
 
@@ -56,14 +59,16 @@ def valid_cells(grid: Grid, valid: Expr, decisions: Decisions) -> np.ndarray:
 
 
 class Partition:
-    def __init__(self, scope: Scope, rounds: bool) -> None:
-        self.scope, self.rounds = scope, rounds
+    def __init__(self, subtask: Subtask, draws: Draws, meter: Meter, rounds: bool) -> None:
+        self.subtask, self.draws, self._meter, self.rounds = subtask, draws, meter, rounds
         self.linear = Linearizer()
         self.decisions = Decisions()
         self.bounds = cache(self._bounds)
         self.images: dict[Form, Images] = {}
         # Whether regression stopped at the size budget, and not for want of new cuts or of backups.
         self.is_cut_short = False
+        # Whether every preimage of a cut is a cut.
+        self.is_closed = not subtask.continuous
         self._cuts: Cuts = {}
         self._rewarded: set[Expr] = set()
 
@@ -71,7 +76,7 @@ class Partition:
         """The coarsest grid that has every decision of the reward, the dynamics and the policy."""
         for _ in range(MOST_PASSES):
             self._cuts = {}
-            for fluent in self.scope.continuous:
+            for fluent in self.subtask.continuous:
                 self._add(((fluent, 1),), ())
             for form, thresholds in self.decisions.cuts.items():
                 self._add(form, list(thresholds))
@@ -81,11 +86,13 @@ class Partition:
                 return grid
         raise NotSymbolic("its decisions nest too deeply")
 
-    def regress(self, backups: int) -> Grid:
-        """The grid after this many backups, or sooner if they add no further cut."""
-        if not self.scope.continuous:
+    def regress(self, backups: int, seeds: Cuts) -> Grid:
+        """The grid after this many backups, or sooner if they add no further cut. `seeds` are cuts too."""
+        if not self.subtask.continuous:
             return self._grid()
         coarse = self._decide()
+        for form, points in seeds.items():
+            self._add(form, list(points))
         fresh = {form: set(cuts) for form, cuts in self._cuts.items()}
         for _ in range(backups):
             before = {form: set(cuts) for form, cuts in self._cuts.items()} if self._scales() else {}
@@ -99,6 +106,7 @@ class Partition:
                 break
             self._check_budget()
             if not fresh:
+                self.is_closed = True
                 break
         for form in self._cuts:
             self._images(coarse, form)
@@ -112,12 +120,12 @@ class Partition:
             if fluent not in sloped:
                 sloped.add(fluent)
                 pending += [f for leaf in self.images[((fluent, 1),)] for f in self.linear(leaf).weights]
-        return [fluent for fluent in self.scope.continuous if fluent in sloped]
+        return [fluent for fluent in self.subtask.continuous if fluent in sloped]
 
     def _bounds(self, form: Form) -> Bounds:
         ends = []
         for fluent, weight in form:
-            bounds = self.scope.dynamics.ranges[fluent]
+            bounds = self.subtask.dynamics.ranges[fluent]
             ends.append(
                 sorted(weight * (rational(end) if math.isfinite(end) else end) for end in map(float, bounds))
             )
@@ -145,7 +153,7 @@ class Partition:
 
     def _outgrows_scaled_budget(self) -> bool:
         counts = [len(cuts) for form, cuts in self._cuts.items() if not is_integral(form)]
-        cells = math.prod(axis.size for axis in self.scope.finite_axes) * math.prod(
+        cells = math.prod(axis.size for axis in self.subtask.finite_axes) * math.prod(
             (4 if self.rounds else 2) * n + 1 for n in counts
         )
         return max(counts, default=0) > MOST_SCALED_CUTS or cells > MOST_SCALED_CELLS
@@ -154,7 +162,7 @@ class Partition:
         if any(len(cuts) > MOST_CUTS for cuts in self._cuts.values()):
             raise NotSymbolic(f"its backups need more than {MOST_CUTS:,} cut points on one axis")
         sizes = {form: len(cuts) * (1 if is_integral(form) else 2) + 1 for form, cuts in self._cuts.items()}
-        finite = [axis.size for axis in self.scope.finite_axes]
+        finite = [axis.size for axis in self.subtask.finite_axes]
         check_size([*finite, *(size for form, size in sizes.items() if is_bare(form))])
         check_size([*finite, *sizes.values()], MOST_KEYS)
 
@@ -164,20 +172,21 @@ class Partition:
         for form, cuts in self._cuts.items():
             tests = {cut: list(found) for cut, found in self.decisions.cuts.get(form, {}).items()}
             axes.append(CutAxis(form, self.bounds(form), cuts, tests, self.rounds))
-        grid = Grid(self.scope.finite_axes, axes, self.rounds, self.linear)
-        Budget().check("table values", grid.size * len(self.scope.actions[0]))
+        grid = Grid(self.subtask.finite_axes, axes, self.rounds, self.linear)
+        self._meter.check("table values", grid.size * len(self.subtask.choices.rows))
         return grid
 
     def _evaluate_all(self, grid: Grid) -> None:
-        scope = self.scope
-        cells = valid_cells(grid, scope.valid, self.decisions)
-        roots = dict.fromkeys([scope.continues, *scope.policy])
-        for step in scope.steps:
-            roots.update(dict.fromkeys([*(term for term, _ in step.rewards), *step.next_state.values()]))
-        rewards = {term for step in scope.steps for term, _ in step.rewards}
-        outcomes = {root: Outcomes([root]) for root in roots}
+        subtask = self.subtask
+        cells = valid_cells(grid, subtask.valid, self.decisions)
+        roots = dict.fromkeys([subtask.continues, *subtask.policy])
+        for effect in subtask.effects:
+            roots.update(dict.fromkeys([*(term for term, _ in effect.rewards), *effect.next_state.values()]))
+            roots[effect.legal] = None
+        rewards = {term for effect in subtask.effects for term, _ in effect.rewards}
+        outcomes = {root: self.draws.outcomes(root) for root in roots}
         work = sum(outcomes[root].count * len(postorder([root])) for root in roots)
-        Budget().check("multiplications", PIECEWISE_COST * len(cells) * work)
+        self._meter.check("multiplications", PIECEWISE_COST * len(cells) * work)
         for root in roots:
             for cases, drawn, _ in self._each_block(grid, cells, outcomes[root]):
                 value = cases(root, drawn)
@@ -195,19 +204,19 @@ class Partition:
         if form in self.images:
             return self.images[form]
         images = self.images[form] = {}
-        cells = valid_cells(grid, self.scope.valid, self.decisions)
-        for root in dict.fromkeys(next_value(form, step) for step in self.scope.steps):
-            for cases, drawn, chance in self._each_block(grid, cells, Outcomes([root])):
+        cells = valid_cells(grid, self.subtask.valid, self.decisions)
+        for root in dict.fromkeys(next_value(form, effect) for effect in self.subtask.effects):
+            for cases, drawn, chance in self._each_block(grid, cells, self.draws.outcomes(root)):
                 pieces = as_pieces(cases(root, drawn))
                 for index, leaf in enumerate(pieces.leaves):
                     applies = ((pieces.ids == index) & (chance > 0)).any(axis=0)
                     if applies.any():
-                        low, high = self._span(cases, leaf, applies)
+                        low, high = self._range_read(cases, leaf, applies)
                         old_low, old_high = images.get(leaf, (low, high))
                         images[leaf] = (min(low, old_low), max(high, old_high))
         return images
 
-    def _span(self, cases: Cases, leaf: Expr, applies: np.ndarray) -> tuple[float, float]:
+    def _range_read(self, cases: Cases, leaf: Expr, applies: np.ndarray) -> tuple[float, float]:
         source = self.linear(leaf).direction[0]
         axis = cases.grid.cut_axes.get(source)
         if axis is None:
@@ -219,14 +228,14 @@ class Partition:
     def _preimages(
         self, grid: Grid, form: Form, cuts: set[Fraction]
     ) -> Iterator[tuple[Form, list[Fraction]]]:
-        spans: dict[tuple, tuple[float, float]] = {}
+        ranges: dict[tuple, tuple[float, float]] = {}
         for leaf, (low, high) in self._images(grid, form).items():
             linear = self.linear(leaf)
             if linear.weights:
                 key = (*linear.direction, linear.offset)
-                old_low, old_high = spans.get(key, (low, high))
-                spans[key] = (min(low, old_low), max(high, old_high))
-        for (source, factor, offset), (low, high) in spans.items():
+                old_low, old_high = ranges.get(key, (low, high))
+                ranges[key] = (min(low, old_low), max(high, old_high))
+        for (source, factor, offset), (low, high) in ranges.items():
             shifted = [cut - offset for cut in cuts]
             points = shifted if factor == 1 else [point / factor for point in shifted]
             preimages = [point for point in points if low <= float(point) <= high]

@@ -1,6 +1,6 @@
-"""How far the simulator's floats can stray from exact arithmetic, and what the grid must do about it.
+"""How far the simulator's floats can stray from exact arithmetic, and what the engine does about it.
 
-docs/guarantees.md gives the argument.
+docs/guarantees.md derives each quantity.
 """
 
 from __future__ import annotations
@@ -15,23 +15,26 @@ import numpy as np
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
+from rddl_transfer.runtime.cells import FRINGE, LATTICE_BITS
+from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.sdp.partition import Partition
-from rddl_transfer.sdp.scope import is_bounded
-from rddl_transfer.xadd.axes import is_bare, is_integral
+from rddl_transfer.xadd.axes import CutAxis, is_bare, is_bounded, is_integral
 from rddl_transfer.xadd.grid import FEASIBILITY_MARGIN, Grid
-from rddl_transfer.xadd.linear import LATTICE_BITS, Form, on_lattice
+from rddl_transfer.xadd.linear import Form, on_lattice
 
 # Rounding is followed for so many steps that all later rewards weigh at most this share of one reward.
 NEGLECTED = 1e-9
+# A generous bound on the relative error of one backup's own float arithmetic.
+BACKUP_ERROR = 1e-12
 Cut = tuple[Form, Fraction]
 
 
 @dataclass(frozen=True)
 class Rounding:
-    # Whether floats are exact from every state that lies on cut points.
-    is_exact: bool
-    # Whether they are exact from every state on the lattice, and keep it there.
-    keeps_lattice: bool
+    # Whether a cut stands for every float near it. If not, it is one exact point with a fringe on each side.
+    widens_cuts: bool
+    # Whether exact cuts will do: floats are exact from them, and the start leads to no state in a fringe.
+    allows_exact_cuts: bool
     # No bounded fluent is larger than this.
     magnitude: float
     # The most that one step's arithmetic is off.
@@ -43,79 +46,127 @@ class Rounding:
     # Cuts that a contracting loop converges on, so that a state from the gap beside them can reach them.
     attracting: frozenset[Cut]
 
+    def bins(self, axis: CutAxis, first: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """A `TableAxis`'s edges, bins and needs_lattice, where its digit i begins at the cell `first[i]`."""
+        is_cut, side, low, digits = (
+            axis.is_cut[first],
+            axis.side[first],
+            axis.low[first],
+            np.arange(len(first)),
+        )
+        above, near_below = np.nextafter(low, math.inf), np.nextafter(low - self.radius, -math.inf)
+        past_near = np.nextafter(np.nextafter(low + self.radius, math.inf), math.inf)
+        if is_integral(axis.form) or (self.radius == 0 and not self.widens_cuts):
+            return np.where(is_cut, low, above)[1:], digits, None
+        if self.widens_cuts:
+            on_cut = np.select([(side < 0) | (not axis.has_sides), side == 0], [near_below, low], above)
+            return np.where(is_cut, on_cut, past_near)[1:], digits, None
+        # Each cut brings four bins: the fringe below it, the cut, the fringe above it and the next gap.
+        edges = np.stack([near_below, low, above, past_near], axis=1)[is_cut].ravel()
+        fringe = np.full(is_cut.sum(), FRINGE)
+        bins = np.append(0, np.stack([fringe, digits[is_cut], fringe, digits[is_cut] + 1], axis=1))
+        return edges, bins, None if is_bare(axis.form) else np.arange(len(bins)) % 4 == 2
 
-def analyse_rounding(partition: Partition, grid: Grid, discount: float) -> Rounding:
-    axes = grid.cut_axes.values()
+    def allowance(
+        self, total_weight: float, sizes: float, steepest: float, reward_error: float, chance_error: float
+    ) -> float:
+        """What rounding can do to a value other than by crossing a cut.
+
+        `sizes` bounds a reward plus an intercept, and `steepest` the sum of the slopes.
+        """
+        sizes += steepest * self.magnitude
+        drifted = steepest * (self.step_error + 2 * self.drift)
+        return total_weight * (reward_error + drifted + (BACKUP_ERROR + chance_error) * sizes)
+
+    def neglected(self, largest_reward: float) -> float:
+        """What may happen after the steps through which rounding is followed."""
+        return 2 * NEGLECTED * largest_reward
+
+    def check_separation(self, partition: Partition, grid: Grid) -> None:
+        """Call this once every point has been located. Points that differ must differ by more than drift."""
+        separation = min([partition.decisions.margin, *(axis.separation for axis in grid.cut_axes.values())])
+        if 2 * self.drift >= min(separation, FEASIBILITY_MARGIN * self.magnitude) or separation == 0:
+            raise NotSymbolic("its cut points lie closer together than floats can keep apart")
+
+
+def analyse_rounding(partition: Partition, grid: Grid, objective: Objective) -> Rounding:
+    axes, dynamics = grid.cut_axes.values(), partition.subtask.dynamics
     magnitude = max([1.0, *(float(np.abs(axis.points).max(initial=0)) for axis in axes)])
     moves = {leaf: partition.linear(leaf) for images in partition.images.values() for leaf in images}
     leaves = moves | {leaf: partition.linear(leaf) for leaf in partition.decisions.leaves}
     reals = [linear for leaf, linear in leaves.items() if leaf.type == "real"]
     for linear in reals:
-        if linear.cancels and not all(is_bounded(partition.scope.dynamics.ranges[f]) for f in linear.reads):
+        if linear.cancels and not all(is_bounded(dynamics.ranges[f]) for f in linear.reads):
             raise NotSymbolic("an unbounded real fluent cancels itself, so its rounding has no bound")
     # A comparison's error counts in units of the form that it cuts, however small the form's factor.
     factors = [abs(float(linear.direction[1])) for linear in reals if linear.weights]
     least_factor = min([1.0, *factors, partition.decisions.least_factor])
     step_error = 2 * max([0.0, *(linear.error(magnitude) for linear in reals)]) / least_factor
-    steps = followed_steps(discount)
+    steps = steps_until(objective, NEGLECTED / float(objective.total_weight(objective.horizon)))
     contraction, expansion, attracting = _amplification(partition, grid, steps)
     several = any(not is_bare(form) for form in grid.cut_axes)
-    fits = (
+    is_exact = (
         not attracting
         and all(linear.is_exact(magnitude) for linear in reals)
         and all(on_lattice(cut) for axis in axes for cut in axis.cuts)
+        and not (several and any(linear.bits > LATTICE_BITS for linear in moves.values()))
+        # A fluent that cancels itself can take a state from a gap onto a cut, with the error of the gap.
+        and not any(linear.cancels for linear in reals)
     )
-    keeps_lattice = fits and all(linear.bits <= LATTICE_BITS for linear in moves.values())
-    # A fluent that cancels itself can take a state from a gap onto a cut, with the error of the gap.
-    is_exact = (keeps_lattice if several else fits) and not any(linear.cancels for linear in reals)
     if is_exact and not several and not any(linear.scales for linear in reals):
         # Adding exact constants rounds a value once for each coarser binade that it enters, and then no more.
         steps = 1
-    step_error += 4 * math.ulp(magnitude) * several
+    if several:
+        step_error += 4 * math.ulp(magnitude)
     radius = contraction * (steps + 1) * step_error
     drift = expansion * (radius + steps * step_error)
-    return Rounding(is_exact, keeps_lattice, magnitude, step_error, radius, drift, attracting)
+    allows_exact_cuts = is_exact and _has_floor(partition) and _keeps_clear(partition, grid, radius)
+    return Rounding(grid.rounds, allows_exact_cuts, magnitude, step_error, radius, drift, attracting)
 
 
 def inexact_start(dynamics: Dynamics) -> dict[Expr, float]:
     """The start values that are off the lattice. A bound depends on the start state through these alone."""
     start = zip(dynamics.states, dynamics.start)
-    return {
-        fluent: value for fluent, value in start if math.isfinite(value) and not on_lattice(Fraction(value))
-    }
+    return {fluent: value for fluent, value in start if _is_inexact(value)}
 
 
-def keeps_clear(dynamics: Dynamics, grid: Grid, rounding: Rounding) -> bool:
+def steps_until(objective: Objective, weight: float) -> int:
+    """The number of steps after which a reward counts for at most `weight`."""
+    if objective.discount == 1:
+        return objective.horizon
+    steps = math.ceil(math.log(weight) / math.log(objective.discount)) if objective.discount else 1
+    return min(steps, objective.horizon) if objective.is_episode else steps
+
+
+def _is_inexact(value: float) -> bool:
+    return math.isfinite(value) and not on_lattice(Fraction(value))
+
+
+def _has_floor(partition: Partition) -> bool:
+    """Whether a state in a fringe has a least reward. Ints have no fringe."""
+    subtask = partition.subtask
+    return all(fluent.type == "int" for fluent in subtask.continuous) or all(
+        is_bounded(subtask.dynamics.ranges[fluent]) for fluent in partition.sloped_fluents()
+    )
+
+
+def _keeps_clear(partition: Partition, grid: Grid, radius: float) -> bool:
     """Whether episodes from the start state are either exact or well clear of the cuts."""
-    start = inexact_start(dynamics)
+    subtask = partition.subtask
     for form, axis in grid.cut_axes.items():
-        inexact = [start[fluent] for fluent, _ in form if fluent in start]
-        if inexact and (not is_bare(form) or (np.abs(axis.points - inexact[0]) <= rounding.radius).any()):
+        start = [subtask.dynamics.start[subtask.places[fluent]] for fluent, _ in form]
+        inexact = list(filter(_is_inexact, start))
+        if inexact and (not is_bare(form) or (np.abs(axis.points - inexact[0]) <= radius).any()):
             return False
     return True
-
-
-def check_separation(partition: Partition, grid: Grid, rounding: Rounding) -> None:
-    """Call this once every point has been located. Points that differ must differ by more than any drift."""
-    separation = min([partition.decisions.margin, *(axis.separation for axis in grid.cut_axes.values())])
-    if 2 * rounding.drift >= min(separation, FEASIBILITY_MARGIN * rounding.magnitude) or separation == 0:
-        raise NotSymbolic("its cut points lie closer together than floats can keep apart")
-
-
-def followed_steps(discount: float) -> int:
-    return steps_until(discount, NEGLECTED * (1 - discount))
-
-
-def steps_until(discount: float, weight: float) -> int:
-    return math.ceil(math.log(weight) / math.log(discount)) if discount else 1
 
 
 def _amplification(partition: Partition, grid: Grid, steps: int) -> tuple[float, float, frozenset[Cut]]:
     """How much the distance from a cut can shrink, and grow, while cuts map onto cuts."""
     pieces = [
-        (form, linear, span)
+        (form, linear, read)
         for form, images in partition.images.items()
-        for leaf, span in images.items()
+        for leaf, read in images.items()
         if (linear := partition.linear(leaf)).direction[0] in grid.cut_axes
         and not is_integral(linear.direction[0])
     ]

@@ -7,17 +7,17 @@ import math
 import numpy as np
 
 from rddl_transfer.model.expr import Expr
+from rddl_transfer.sdp.boxes import Boxes
 from rddl_transfer.sdp.partition import Partition
 from rddl_transfer.sdp.rounding import Rounding
-from rddl_transfer.sdp.spans import Spans
 from rddl_transfer.xadd.axes import CutAxis, is_integral, side_ends
 from rddl_transfer.xadd.cases import Cases, Pieces
 from rddl_transfer.xadd.linear import replay
 
 
 class Successors:
-    def __init__(self, partition: Partition, spans: Spans, rounding: Rounding) -> None:
-        self._partition, self._spans, self._rounding = partition, spans, rounding
+    def __init__(self, partition: Partition, boxes: Boxes, rounding: Rounding) -> None:
+        self._partition, self._boxes, self._rounding = partition, boxes, rounding
         self._known: dict[tuple[CutAxis, Expr], np.ndarray] = {}
         self._positions: dict[tuple, np.ndarray] = {}
 
@@ -27,12 +27,12 @@ class Successors:
         for index, leaf in enumerate(pieces.leaves):
             # Any other leaf belongs to outcomes of probability 0.
             if leaf in self._partition.images[target.form]:
-                source = self._spans.grid.cut_axes.get(self._partition.linear(leaf).direction[0])
+                source = self._boxes.grid.cut_axes.get(self._partition.linear(leaf).direction[0])
                 if (target, leaf) not in self._known:
                     first, last = (
                         self._from_axis(target, leaf, source) if source else self._from_anywhere(target, leaf)
                     )
-                    self._known[target, leaf] = self._spans.encode(target, first, last)
+                    self._known[target, leaf] = self._boxes.encode(target, first, last)
                 table = self._known[target, leaf]
                 np.copyto(
                     codes, table[cases.coordinate(source)] if source else table[0], where=pieces.ids == index

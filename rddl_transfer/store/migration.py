@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rddl_transfer.runtime.action_list import ActionList
+from rddl_transfer.runtime.cells import CellIndex, TableAxis
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.parts import of_actions
 from rddl_transfer.runtime.states import StateSpace
@@ -58,7 +59,7 @@ def _migrate_bound(names: dict[str, Any]) -> None:
         names[name] = _ignoring_the_clock(names[name])
     names["source_action"] = lambda states, steps_left=None: source_action(states)
     names["given_action"] = lambda index, states, steps_left=None: source_action(states)
-    names["parts"] = lambda: [[_table(old) for old in names["_target_tables"]()]]
+    names["parts"] = lambda: [[_table(old) for old in names["_target_tables"]() if _holds_everywhere(old)]]
 
 
 def _ignoring_the_clock(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -66,13 +67,19 @@ def _ignoring_the_clock(function: Callable[[Any, Any], Any]) -> Callable[..., An
 
 
 def _table(old: Any) -> Table:
+    axes = tuple(TableAxis(*lookup) for lookup in old.lookups)
     return Table(
-        lookups=old.lookups,
+        cells=CellIndex(axes, None if old.keys is None else old.keys[:-1]),
         columns=np.arange(len(old.columns)) if old.is_wide else old.columns,
-        floor=float(old.values[-1, 0]),
-        keys=None if old.keys is None else old.keys[:-1],
-        gate=old.gate,
-        intercepts=old.values[:-1],
-        slopes={column: slope[:-1] for column, slope in old.slopes},
-        lattice=2.0**16,
+        increments=old.values[None, :-1],
+        unit=1.0,
+        slopes={column: slope[None, :-1] for column, slope in old.slopes},
+        fringe_values=old.values[-1:, 0],
+        slack=np.inf,
+        largest=np.inf,
     )
+
+
+def _holds_everywhere(old: Any) -> bool:
+    """Version 1 could add a second, tighter table for the states on the lattice."""
+    return not (old.gate and old.gate[1])

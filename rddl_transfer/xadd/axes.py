@@ -18,10 +18,14 @@ import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.expr import Expr
+from rddl_transfer.model.intervals import Interval
 from rddl_transfer.xadd.linear import Form, replay
 
 Bounds = tuple[Fraction | float, Fraction | float]
+# The cells at a cut triple with each comparison that rounding decides there.
 MOST_TESTS_AT_A_CUT = 4
+# An int with more values is cut like a real, at the points where something changes.
+LARGEST_FINITE_AXIS = 1024
 
 
 class Test(NamedTuple):
@@ -36,6 +40,19 @@ class FiniteAxis(NamedTuple):
     fluent: Expr
     low: int
     size: int
+
+
+def finite_axes(ranges: Mapping[Expr, Interval], fluents: Iterable[Expr]) -> list[FiniteAxis]:
+    axes = []
+    for fluent in fluents:
+        low, high = (0, 1) if fluent.type == "bool" else ranges[fluent]
+        if fluent.is_enum or (fluent.type != "real" and high - low < LARGEST_FINITE_AXIS):
+            axes.append(FiniteAxis(fluent, int(low), int(high - low) + 1))
+    return axes
+
+
+def is_bounded(bounds: Iterable[Fraction | float]) -> bool:
+    return all(map(math.isfinite, bounds))
 
 
 def is_bare(form: Form) -> bool:
@@ -82,6 +99,12 @@ class CutAxis:
         self.is_cut = self.position % 2 == 1
         low, high = map(float, bounds)
         self.in_bounds = np.where(self.is_cut, True, (self.high > low) & (self.low < high))
+
+    @property
+    def signature(self) -> tuple:
+        """Equal for two axes only if their cells are the same."""
+        outcomes = tuple((test, tuple(signs)) for test, signs in self._outcomes.items())
+        return self.form, tuple(self.cuts), self.has_sides, outcomes
 
     def position_of(self, point: Fraction | float) -> int:
         found = self._position_of.get(point)  # type: ignore[arg-type]

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.operators import COMPARISONS, Op
 from rddl_transfer.model.algebra import apply
 from rddl_transfer.model.arrays import array_value
 from rddl_transfer.model.expr import Expr, constant, postorder
-from rddl_transfer.model.operators import COMPARISONS, NUMPY, Op
 from rddl_transfer.xadd.axes import CutAxis, FiniteAxis, Test
 from rddl_transfer.xadd.grid import Decisions, Grid
 
@@ -28,7 +28,7 @@ class Pieces(NamedTuple):
 
 
 # Where no continuous fluent is read, a value is the very array that the simulator computes.
-Value = Pieces | np.ndarray
+CellValues = Pieces | np.ndarray
 
 
 class Cases:
@@ -37,9 +37,9 @@ class Cases:
     def __init__(self, grid: Grid, cells: np.ndarray, decisions: Decisions) -> None:
         self.grid, self.cells, self._decisions = grid, cells, decisions
         self._coordinates: dict[FiniteAxis | CutAxis, np.ndarray] = {}
-        self._known: dict[Expr, Value] = {}
+        self._known: dict[Expr, CellValues] = {}
 
-    def __call__(self, root: Expr, drawn: dict[Expr, Value] | None = None) -> Value:
+    def __call__(self, root: Expr, drawn: dict[Expr, CellValues] | None = None) -> CellValues:
         """`drawn` holds the values of the draws, and gains those of the random nodes above them."""
         known, random = self._known, {} if drawn is None else drawn
         with np.errstate(all="ignore"):
@@ -48,7 +48,13 @@ class Cases:
                 (random if expr.random else known)[expr] = self._evaluate(expr, args)
         return (random if root.random else known)[root]
 
-    def plain(self, root: Expr, role: str, drawn: dict[Expr, Value] | None = None) -> np.ndarray:
+    def fork(self) -> Cases:
+        """A copy that knows all that this one does. What it goes on to compute is freed with it."""
+        other = Cases(self.grid, self.cells, self._decisions)
+        other._coordinates, other._known = self._coordinates, dict(self._known)
+        return other
+
+    def plain(self, root: Expr, role: str, drawn: dict[Expr, CellValues] | None = None) -> np.ndarray:
         value = self(root, drawn)
         if isinstance(value, Pieces):
             raise NotSymbolic(f"{role} varies with a continuous fluent")
@@ -62,7 +68,7 @@ class Cases:
             self._coordinates[axis] = self.grid.coordinate(axis, self.cells)
         return self._coordinates[axis]
 
-    def _evaluate(self, expr: Expr, args: list[Any]) -> Value:
+    def _evaluate(self, expr: Expr, args: list[Any]) -> CellValues:
         if expr.op in (Op.STATE, Op.ACTION):
             axis = self.grid.finite.get(expr)
             if axis is None:
@@ -78,14 +84,14 @@ class Cases:
             return _choose(*args)
         operands = [as_pieces(arg) for arg in args]
         if expr.op in COMPARISONS:
-            return NUMPY[expr.op](self._signs(operands[0], operands[1]), 0)
+            return expr.op.record.function(self._signs(operands[0], operands[1]), 0)
         if expr.op is Op.SGN:
             return self._signs(operands[0], as_pieces(np.zeros(()))).astype(float)
         if expr.op in (Op.MIN, Op.MAX, Op.ABS):
             return self._extreme(expr.op, operands)
         return _map_leaves(lambda *leaves: apply(expr.op, *leaves), operands)
 
-    def _extreme(self, op: Op, operands: list[Pieces]) -> Value:
+    def _extreme(self, op: Op, operands: list[Pieces]) -> CellValues:
         """`min`, `max` and `abs` are continuous, so at a tie rounding decides nothing."""
         left = operands[0]
         if op is Op.ABS:
@@ -108,6 +114,8 @@ class Cases:
         return signs
 
     def _leaf_signs(self, left: Expr, right: Expr, ties: bool) -> np.ndarray | int:
+        if any(leaf.is_constant and math.isnan(leaf.payload) for leaf in (left, right)):
+            raise NotSymbolic("a value is undefined in some state")
         if left is right:
             return 0
         if left.is_constant and right.is_constant:
@@ -147,14 +155,14 @@ class Cases:
 
 @dataclass
 class _Either:
-    first: Mapping[Expr, Value]
-    second: Mapping[Expr, Value]
+    first: Mapping[Expr, CellValues]
+    second: Mapping[Expr, CellValues]
 
     def __contains__(self, expr: object) -> bool:
         return expr in self.first or expr in self.second
 
 
-def as_pieces(value: Value) -> Pieces:
+def as_pieces(value: CellValues) -> Pieces:
     if isinstance(value, Pieces):
         return value
     numbers = np.asarray(value, float)
@@ -194,12 +202,12 @@ def _compact(codes: np.ndarray, limit: int) -> tuple[np.ndarray, list[int]]:
     return np.asarray(codes if len(used) == limit else (np.cumsum(occurs) - 1)[codes]), used
 
 
-def _map_leaves(operation: Callable[..., Expr], operands: list[Pieces]) -> Value:
+def _map_leaves(operation: Callable[..., Expr], operands: list[Pieces]) -> CellValues:
     ids, combinations = _combinations(operands)
     return _reduced(ids, [operation(*leaves) for leaves in combinations])
 
 
-def _reduced(ids: np.ndarray, leaves: list[Expr]) -> Value:
+def _reduced(ids: np.ndarray, leaves: list[Expr]) -> CellValues:
     if all(leaf.is_constant for leaf in leaves):
         return np.array([leaf.payload for leaf in leaves], float)[ids]
     distinct = {leaf: index for index, leaf in enumerate(dict.fromkeys(leaves))}
@@ -208,7 +216,7 @@ def _reduced(ids: np.ndarray, leaves: list[Expr]) -> Value:
     return Pieces(np.asarray(ids), list(distinct))
 
 
-def _choose(condition: np.ndarray, then: Value, otherwise: Value) -> Value:
+def _choose(condition: np.ndarray, then: CellValues, otherwise: CellValues) -> CellValues:
     then, otherwise = as_pieces(then), as_pieces(otherwise)
     leaves = then.leaves + otherwise.leaves
     ids, used = _compact(np.where(condition, then.ids, otherwise.ids + len(then.leaves)), len(leaves))

@@ -56,25 +56,24 @@ def tables_to_xaddpy(
     """The sum of a generated module's tables, for one action."""
     context = XADD()
     total = context.ZERO
-    # A diagram cannot ask whether floats are exact, so it takes the table that holds in any case.
-    for table in (table for table in tables if not (table.gate and table.gate[1])):
-        if table.fringe > LARGEST_TABLE:
+    for table in tables:
+        if table.cells.key_count > LARGEST_TABLE:
             raise NotSymbolic(
                 f"the bound has more than {LARGEST_TABLE:,} cells, which is too many for xaddpy"
             )
         column = table.columns[action]
-        leaves = [symengine.S(value) for value in [*table.intercepts[:, column].tolist(), table.floor]]
+        leaves = [symengine.S(value) for value in [*table.intercepts[-1, :, column].tolist(), float(table.fringe_values[-1])]]
         for fluent, slope in table.slopes.items():
             leaves = [
                 leaf + s * symbol(fluents[fluent])
-                for leaf, s in zip(leaves, [*slope[:, column].tolist(), 0.0])
+                for leaf, s in zip(leaves, [*slope[-1, :, column].tolist(), 0.0])
             ]
         *cells, floor = map(context.get_leaf_node, leaves)
-        if table.keys is not None:
-            listed = dict(zip(table.keys.tolist(), cells))
-            cells = [listed.get(key, floor) for key in range(table.fringe)]
+        if table.cells.keys is not None:
+            listed = dict(zip(table.cells.keys.tolist(), cells))
+            cells = [listed.get(key, floor) for key in range(table.cells.key_count)]
         chains = []
-        for form, edges, bins, _ in table.lookups:
+        for form, edges, bins, _ in table.cells.axes:
             named = [(fluents[fluent], weight) for fluent, weight in form]
             is_bool = named[0][0] in bools
             decisions = [

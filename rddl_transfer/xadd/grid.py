@@ -6,7 +6,7 @@ With decisions over several fluents most paths contradict themselves, and only t
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -17,8 +17,12 @@ from rddl_transfer.model.expr import Expr
 from rddl_transfer.xadd.axes import CutAxis, FiniteAxis, Test, is_bare
 from rddl_transfer.xadd.linear import Form, Linearizer
 
+# A key shares 62 bits with the extent of a box.
 MOST_CELLS, MOST_KEYS = 2**21, 2**44
+# A cell is dropped only if it is empty by this share of the values, which is far more than floats stray.
 FEASIBILITY_MARGIN = 1e-6
+# The least and the greatest value of some continuous fluents, in each of some cells.
+Ends = dict[Expr, tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass
@@ -65,10 +69,13 @@ class Grid:
     def coordinate(self, axis: FiniteAxis | CutAxis, cells: np.ndarray) -> np.ndarray:
         return self._digit(axis, cells if self.keys is None else self.keys[cells])
 
-    def box(self, fluent: Expr, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        axis = self.cut_axes[((fluent, 1),)]
-        coordinate = self.coordinate(axis, cells)
-        return axis.low[coordinate], axis.high[coordinate]
+    def ends(self, fluents: Iterable[Expr], cells: np.ndarray) -> Ends:
+        ends = {}
+        for fluent in fluents:
+            axis = self.cut_axes[((fluent, 1),)]
+            coordinate = self.coordinate(axis, cells)
+            ends[fluent] = (axis.low[coordinate], axis.high[coordinate])
+        return ends
 
     def cells_in_bounds(self) -> np.ndarray:
         if self.keys is not None:

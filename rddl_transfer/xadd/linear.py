@@ -10,16 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.arrays import evaluate
 from rddl_transfer.model.expr import Expr, find, fold
-from rddl_transfer.model.operators import RDDL_FUNCTIONS, Op
+from rddl_transfer.runtime.cells import LATTICE_BITS
 
 # A linear combination of fluents with coprime integer weights, the first of them positive.
 Form = tuple[tuple[Expr, int], ...]
 
 ULP = 2.0**-52
-# States whose values have at most this many binary places are the ones on which floats can be exact.
-LATTICE_BITS = 16
+OPERATIONS = {Op.MUL: "a product", Op.DIV: "a quotient", Op.MOD: "a remainder", Op.INT_MOD: "a remainder"}
 
 
 def rational(value: float) -> Fraction:
@@ -165,9 +165,8 @@ def _linear(expr: Expr, args: list[Linear]) -> Linear:
         case Op.ABS:
             return replace(args[0], reads=args[0].reads * 2)
     fluent = next((arg.reads[0].payload[0] for arg in args if arg.reads), "a fluent")
-    operation = {Op.MUL: "a product", Op.DIV: "a quotient", Op.MOD: "a remainder"}.get(
-        expr.op
-    ) or RDDL_FUNCTIONS[expr.op]
+    operation = OPERATIONS.get(expr.op, expr.op.record.spelling)
     is_whole = all(read.type == "int" for arg in args for read in arg.reads)
-    hint = ", and the invariants do not keep it to a few values" * is_whole
+    is_stepped = is_whole or expr.op in (Op.FLOOR, Op.CEIL, Op.ROUND)
+    hint = ", and the invariants do not keep it to a few values" if is_stepped else ""
     raise NotSymbolic(f"{operation} of {fluent} is not linear{hint}")

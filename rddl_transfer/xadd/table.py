@@ -1,116 +1,126 @@
-"""A finished Q-function: an XADD flattened to arrays, which is how generated modules hold it."""
+"""Making tables: rounding their values to the safe side, and adding them together."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-# The cell of a value so near a cut point that rounding may carry it onto the point.
-FRINGE = -1
-ALWAYS_MERGED = 2**19
+from rddl_transfer.runtime.cells import FRINGE, CellIndex, TableAxis
+from rddl_transfer.runtime.tables import Table
 
-
-class Lookup(NamedTuple):
-    """Finds the cell of `sum(weight * state[column])`: it is `cells[number of edges <= value]`."""
-
-    form: tuple[tuple[int, int], ...]
-    edges: np.ndarray
-    cells: np.ndarray
-    is_finite: bool = False
-    # Bins that hold a cut of several fluents, and are exact only if each fluent is on the lattice.
-    needs_lattice: np.ndarray | None = None
-
-    @property
-    def size(self) -> int:
-        return int(self.cells.max()) + 1
+# Values keep so many significant bits. Fewer compress better, which matters for tables past SMALL_TABLE.
+FINE_BITS, COARSE_BITS, SMALL_TABLE = 30, 20, 2**19
+# Sums of tables may hold so many values in all, however small their parts, because each saves a look-up.
+ROOM_FOR_SUMS = 2**21
+# The least power of two that is safely above the floats that lose precision.
+LEAST_UNIT = 2.0**-1000
 
 
 @dataclass(frozen=True)
-class Table:
-    """Q(s, a) >= values[cell, columns[a]] + sum(slopes[j][cell, columns[a]] * s[j]) >= Q(s, a) - slack.
+class Unrounded:
+    """The fields of a `Table`, with its intercepts as floats."""
 
-    In a fringe cell the bound is `floor`. `largest` is the greatest absolute value in a bounded cell.
-    A cell is the lookups' results as one mixed-radix number or, with `keys`, that number's place among them.
-    """
-
-    lookups: tuple[Lookup, ...]
-    columns: np.ndarray
-    values: np.ndarray
+    cells: CellIndex
+    columns: np.ndarray | CellIndex
+    intercepts: np.ndarray
     slopes: dict[int, np.ndarray]
-    floor: float
+    fringe_values: np.ndarray
     slack: float
     largest: float
-    keys: np.ndarray | None = None
-    # If given, the table counts only where these columns are all on the lattice, or only where they are not.
-    gate: tuple[Sequence[int], bool] | None = None
+    is_upper: bool
+
+    def rounded(self) -> Table:
+        bits = COARSE_BITS if self.intercepts.size > SMALL_TABLE else FINE_BITS
+        # Steep slopes can make an intercept far larger than any value. It must still fit an int exactly.
+        size = max(self.largest, np.abs(self.intercepts).max() * 2.0 ** (bits - 52))
+        unit = max(2.0 ** (math.frexp(size)[1] - bits), LEAST_UNIT)
+        units = (np.ceil if self.is_upper else np.floor)(self.intercepts / unit)
+        increments = np.diff(units, axis=0, prepend=0)
+        dtype = np.min_scalar_type(-int(np.abs(increments).max()) - 1)
+        return Table(
+            self.cells, self.columns, increments.astype(dtype), unit, self.slopes, self.fringe_values,
+            self.slack + unit, self.largest, self.is_upper,
+        )  # fmt: skip
+
+
+def finite_axis(column: int, low: int, size: int) -> TableAxis:
+    return TableAxis(((column, 1),), low + np.arange(1, size) - 0.5, np.arange(size))
 
 
 def merge(tables: Sequence[Table]) -> list[Table]:
     """Add tables together wherever the sum is hardly larger than its parts, to save look-ups."""
+    room = min(SMALL_TABLE, ROOM_FOR_SUMS // max(len(tables), 1))
     merged: list[Table] = []
-    for table in sorted(tables, key=lambda table: -table.values.size):
-        for index, other in enumerate(merged):
-            if both := _add(other, table):
+    first_with: dict[tuple, int] = {}
+    for table in sorted(tables, key=lambda table: -table.increments.size):
+        # Trying every pair would take quadratic time. The likely ones share an axis, or are the smallest.
+        sharing = {first_with[axis.form] for axis in table.cells.axes if axis.form in first_with}
+        for index in sorted(sharing | {len(merged) - 1}) if merged else ():
+            if both := _add(merged[index], table, room):
                 merged[index] = both
                 break
         else:
+            index = len(merged)
             merged.append(table)
+        for axis in table.cells.axes:
+            first_with.setdefault(axis.form, index)
     return merged
 
 
-def rounded_down(table: Table) -> Table:
-    """Fewer significant bits, which compress better. Large tables keep fewer than small ones."""
-    bits = 20 if table.values.size > ALWAYS_MERGED else 30
-    step = 2.0 ** (math.frexp(table.largest)[1] - bits)
-    return replace(table, values=np.floor(table.values / step) * step, slack=table.slack + step)
-
-
-def _add(first: Table, second: Table) -> Table | None:
-    if any(table.keys is not None or table.gate for table in (first, second)):
+def _add(first: Table, second: Table, room: int) -> Table | None:
+    pair = (first, second)
+    if not (isinstance(first.columns, np.ndarray) and isinstance(second.columns, np.ndarray)):
         return None
-    by_form = [{lookup.form: lookup for lookup in table.lookups} for table in (first, second)]
+    if any(table.cells.keys is not None for table in pair):
+        return None
+    by_form = [{axis.form: axis for axis in table.cells.axes} for table in pair]
     refined = {form: _refine(by_form[0].get(form), by_form[1].get(form)) for form in by_form[0] | by_form[1]}
-    column_pairs, columns = np.unique([first.columns, second.columns], axis=1, return_inverse=True)
-    size = math.prod(lookup.size for lookup, _ in refined.values()) * column_pairs.shape[1]
-    if size > max(ALWAYS_MERGED, first.values.size + second.values.size):
+    cells = CellIndex(tuple(axis for axis, _ in refined.values()))
+    width = second.increments.shape[2]
+    codes, columns = np.unique(first.columns * width + second.columns, return_inverse=True)
+    size = len(first.increments) * cells.key_count * len(codes)
+    if size > max(room, first.increments.size + second.increments.size):
         return None
-    values = np.zeros(())
+    intercepts = np.zeros(())
     slopes: dict[int, np.ndarray] = {}
-    for which, table in enumerate((first, second)):
+    for which, (table, own_columns) in enumerate(zip(pair, np.divmod(codes, width))):
         rows = np.zeros(1, np.intp)
-        sizes = [lookup.size for lookup in table.lookups]
-        strides = {lookup.form: math.prod(sizes[i + 1 :]) for i, lookup in enumerate(table.lookups)}
-        for form, (_, old_cells) in refined.items():
-            rows = np.add.outer(rows, old_cells[which] * strides.get(form, 0)).ravel()
-        entries = np.ix_(rows, column_pairs[which])
-        values = values + table.values[entries]
-        slopes |= {column: slopes.get(column, 0.0) + slope[entries] for column, slope in table.slopes.items()}
-    largest = max(first.largest, second.largest) if slopes else float(np.abs(values).max())
-    lookups = tuple(lookup for lookup, _ in refined.values())
-    slack = first.slack + second.slack
-    return Table(lookups, columns.ravel(), values, slopes, first.floor + second.floor, slack, largest)
+        strides = {axis.form: stride for axis, stride in zip(table.cells.axes, table.cells.strides)}
+        for form, (_, old_digits) in refined.items():
+            rows = np.add.outer(rows, old_digits[which] * strides.get(form, 0)).ravel()
+        intercepts = intercepts + table.intercepts.take(rows, axis=1).take(own_columns, axis=2)
+        for fluent, slope in table.slopes.items():
+            slopes[fluent] = slopes.get(fluent, 0.0) + slope.take(rows, axis=1).take(own_columns, axis=2)
+    largest = max(first.largest, second.largest) if slopes else float(np.abs(intercepts).max())
+    fringe_values, slack = first.fringe_values + second.fringe_values, first.slack + second.slack
+    return Unrounded(
+        cells, columns, intercepts, slopes, fringe_values, slack, largest, first.is_upper
+    ).rounded()
 
 
-def _refine(*parts: Lookup | None) -> tuple[Lookup, np.ndarray]:
-    """The common refinement, and for each of its cells the cell in each part."""
-    present = [part for part in parts if part]
-    edges = np.unique(np.concatenate([part.edges for part in present]))
+def _refine(first: TableAxis | None, second: TableAxis | None) -> tuple[TableAxis, np.ndarray]:
+    """The common refinement, and for each of its digits the digit in each of the two."""
+    if first is None or second is None:
+        only = first or second
+        assert only
+        return only, np.outer([first is not None, second is not None], np.arange(only.size))
+    edges = np.union1d(first.edges, second.edges)
     starts = np.concatenate([[-math.inf], edges])
-    old_cells = np.zeros((len(parts), len(starts)), np.intp)
+    old_digits = np.zeros((2, len(starts)), np.intp)
     needs_lattice = np.zeros(len(starts), bool)
-    for row, part in zip(old_cells, parts):
-        if part:
-            bins = np.searchsorted(part.edges, starts, "right")
-            row[:] = part.cells[bins]
-            needs_lattice |= False if part.needs_lattice is None else part.needs_lattice[bins]
-    clear = (old_cells != FRINGE).all(axis=0)
-    distinct, inverse = np.unique(old_cells[:, clear], axis=1, return_inverse=True)
-    cells = np.full(len(starts), FRINGE)
-    cells[clear] = inverse.ravel()
-    return Lookup(
-        present[0].form, edges, cells, present[0].is_finite, needs_lattice if needs_lattice.any() else None
-    ), distinct
+    for row, axis in zip(old_digits, (first, second)):
+        places = np.searchsorted(axis.edges, starts, "right")
+        row[:] = axis.bins[places]
+        if axis.needs_lattice is not None:
+            needs_lattice |= axis.needs_lattice[places]
+    clear = (old_digits != FRINGE).all(axis=0)
+    distinct, digits = np.unique(
+        old_digits[0, clear] * second.size + old_digits[1, clear], return_inverse=True
+    )
+    bins = np.full(len(starts), FRINGE)
+    bins[clear] = digits
+    axis = TableAxis(first.form, edges, bins, needs_lattice if needs_lattice.any() else None)
+    return axis, np.array(np.divmod(distinct, second.size))

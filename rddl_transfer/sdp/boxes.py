@@ -11,15 +11,15 @@ from collections.abc import Callable
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
-from rddl_transfer.model.expr import Expr
+from rddl_transfer.sdp.enclosures import Enclosure, extremes
 from rddl_transfer.xadd.axes import CutAxis
-from rddl_transfer.xadd.grid import Grid, runs
+from rddl_transfer.xadd.grid import Ends, Grid, runs
 
+# The cells of all boxes together. So many take about 1 GiB.
 MOST_MEMBERS = 2**24
-Slopes = dict[Expr, np.ndarray]
 
 
-class Spans:
+class Boxes:
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         key_bits = grid.key_count.bit_length()
@@ -62,40 +62,39 @@ class Envelope:
     A box takes its slopes from one of its cells, and the others' difference is charged to the intercept.
     """
 
-    def __init__(self, spans: Spans, codes: np.ndarray, counts: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(self, boxes: Boxes, codes: np.ndarray, counts: Callable[[np.ndarray], np.ndarray]) -> None:
         """`counts` says of some keys which of them a box must allow for."""
-        self._grid = spans.grid
-        is_box = codes > spans.key_mask
-        boxes, which = np.unique(codes[is_box], return_inverse=True)
+        self._grid = boxes.grid
+        is_box = codes > boxes.key_mask
+        distinct, which = np.unique(codes[is_box], return_inverse=True)
         # Indices into a function's cells followed by its boxes.
         self.columns = self._grid.locate(codes)
         self.columns[is_box] = self._grid.size + which
-        widest = boxes & spans.key_mask
-        owners, members = spans.members(boxes)
+        widest = distinct & boxes.key_mask
+        owners, members = boxes.members(distinct)
         is_counted = counts(members)
-        is_empty = np.bincount(owners[is_counted], minlength=len(boxes)) == 0
+        is_empty = np.bincount(owners[is_counted], minlength=len(distinct)) == 0
         keep = is_counted | (is_empty[owners] & (members == widest[owners]))
         self._owners, self.members = owners[keep], self._grid.locate(members[keep])
-        self._starts = np.searchsorted(self._owners, np.arange(len(boxes)))
+        self._starts = np.searchsorted(self._owners, np.arange(len(distinct)))
         self._nominal = np.where(counts(widest), self._grid.locate(widest), self.members[self._starts])
+        self._ends: Ends = {}
 
-    def slopes(self, slopes: Slopes) -> Slopes:
-        return {fluent: np.concatenate([slope, slope[self._nominal]]) for fluent, slope in slopes.items()}
+    @property
+    def width(self) -> int:
+        return self._grid.size + len(self._starts)
 
-    def charges(self, slopes: Slopes) -> tuple[np.ndarray, np.ndarray]:
-        mismatch = {fluent: s[self.members] - s[self._nominal[self._owners]] for fluent, s in slopes.items()}
-        return extremes(self._grid, self.members, mismatch)
-
-    def extend(self, intercepts: np.ndarray, charges: np.ndarray, worst: np.ufunc) -> np.ndarray:
+    def extend(self, value: Enclosure) -> Enclosure:
+        """From a function on the grid's cells to one on its cells and then the boxes."""
         if not len(self._starts):
-            return intercepts
-        return np.concatenate([intercepts, worst.reduceat(intercepts[self.members] + charges, self._starts)])
-
-
-def extremes(grid: Grid, cells: np.ndarray, slopes: Slopes) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest value of `slopes . x` in each cell."""
-    low, high = np.zeros(len(cells)), np.zeros(len(cells))
-    for fluent, slope in slopes.items():
-        ends = [np.where(slope == 0, 0.0, end) * slope for end in grid.box(fluent, cells)]
-        low, high = low + np.minimum(*ends), high + np.maximum(*ends)
-    return low, high
+            return value
+        self._ends = self._ends or self._grid.ends(value.slopes, self.members)
+        members = value.map(lambda array: array.take(self.members, axis=-1))
+        nominal = {fluent: slope.take(self._nominal, axis=-1) for fluent, slope in value.slopes.items()}
+        mismatch = {f: slope - nominal[f].take(self._owners, axis=-1) for f, slope in members.slopes.items()}
+        below, above = extremes(self._ends, mismatch)
+        return Enclosure(
+            np.append(value.lower, np.minimum.reduceat(members.lower + below, self._starts, -1), -1),
+            np.append(value.upper, np.maximum.reduceat(members.upper + above, self._starts, -1), -1),
+            {fluent: np.append(slope, nominal[fluent], -1) for fluent, slope in value.slopes.items()},
+        )

@@ -1,0 +1,142 @@
+"""A subtask on a grid: its cells, the expected reward in each, and the means to find their successors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+
+from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.model.expr import Expr
+from rddl_transfer.model.tails import Tail
+from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.sdp.boxes import Boxes
+from rddl_transfer.sdp.budget import Meter
+from rddl_transfer.sdp.enclosures import Enclosure
+from rddl_transfer.sdp.outcomes import Draws
+from rddl_transfer.sdp.partition import Cuts, Partition, blocks, cells_where, valid_cells
+from rddl_transfer.sdp.regression import Regression
+from rddl_transfer.sdp.rounding import analyse_rounding, steps_until
+from rddl_transfer.sdp.subtasks import Subtask
+from rddl_transfer.xadd.cases import Cases, Pieces
+from rddl_transfer.xadd.grid import check_size
+
+# Cut points are regressed until what lies beyond them weighs this little.
+UNRESOLVED_WEIGHT = 2e-5
+# The size of a backup is estimated from so many cells and actions, so that one too large costs little.
+SAMPLED_CELLS, SAMPLED_ACTIONS = 512, 8
+# With at most this many transitions even at worst, estimating them would cost more than listing them.
+FEW_TRANSITIONS = 2**16
+
+
+class CellModel:
+    def __init__(
+        self, subtask: Subtask, objective: Objective, meter: Meter, depth: int, rounds: bool, seeds: Cuts
+    ) -> None:
+        """Cuts are regressed through `depth` backups. With `rounds`, each stands for the floats near it."""
+        self.objective, self.meter = objective, meter
+        self.layers = objective.horizon if objective.is_episode else 1
+        self.action_count = len(subtask.choices.rows)
+        cells = check_size([axis.size for axis in subtask.finite_axes])
+        meter.check("table values", cells * self.action_count * self.layers)
+        self.subtask = subtask = subtask.without_staircases()
+        self.tail = Tail(subtask.dynamics, subtask.next_state.values(), subtask.rewards, objective)
+        self.partition = Partition(subtask, Draws(self.tail.values), meter, rounds)
+        self.grid = self.partition.regress(depth, seeds)
+        self.rounding = analyse_rounding(self.partition, self.grid, objective)
+        self.sloped = self.partition.sloped_fluents()
+        self.boxes = Boxes(self.grid)
+        self.regression = Regression(self.partition, self.boxes, self.rounding)
+        self._asked = self.partition.decisions.count()
+        # The most that floats misjudge one step's reward, and a bound on what is summed to find its mean.
+        self.reward_error = self.reward_size = 0.0
+
+    @property
+    def table_values(self) -> int:
+        return self.grid.size * self.action_count * self.layers * (1 + len(self.sloped))
+
+    @property
+    def signature(self) -> Hashable:
+        """Models of subtasks over the same fluents have the same transitions if this is equal."""
+        axes = tuple(axis.signature for axis in self.grid.cut_axes.values())
+        return axes, tuple(self.sloped), self.rounding.attracting, self.tail.mass
+
+    @cached_property
+    def valid(self) -> np.ndarray:
+        return valid_cells(self.grid, self.subtask.valid, self.partition.decisions)
+
+    def cells_where(self, condition: Expr, cells: np.ndarray) -> np.ndarray:
+        return cells_where(self.grid, cells, condition, self.partition.decisions)
+
+    def cases(self, cells: np.ndarray) -> Cases:
+        return Cases(self.grid, cells, self.partition.decisions)
+
+    @cached_property
+    def fans(self) -> tuple[float, float]:
+        """About how many successors a cell has under an action, and how many of those must be listed."""
+        actions = sample(np.arange(self.action_count), SAMPLED_ACTIONS)
+        widest = max(math.prod(self.regression.outcome_counts(action)) for action in actions)
+        if widest * len(self.valid) * self.action_count <= FEW_TRANSITIONS:
+            return widest, widest
+        first = self.regression.factors(0, sample(self.valid, SAMPLED_CELLS))
+        others = [self.regression.factors(action, first.cases.cells, first) for action in actions]
+        fan = float(np.mean([factors.counts() for factors in others]))
+        fresh = float(np.mean([factors.counts() * factors.differ_from(first) for factors in others]))
+        return fan, fresh + first.counts().mean() / self.action_count
+
+    @cached_property
+    def rewards(self) -> Enclosure:
+        """The expected reward, shaped (actions, cells). It is 0 in cells that are not valid."""
+        effects, draws = self.subtask.effects, self.partition.draws
+        widest = max((draws.outcomes(term).count for e in effects for term, _ in e.rewards), default=1)
+        expected = np.zeros((len(self.sloped) + 1, self.action_count, self.grid.size))
+        for block in blocks(self.valid, widest):
+            cases = self.cases(block)
+            first = {term: self._mean(term, cases) for term, _ in effects[0].rewards}
+            for action, effect in enumerate(effects):
+                own, total, sizes = cases.fork(), np.zeros((len(expected), len(block))), np.zeros(2)
+                for term, weight in effect.rewards:
+                    mean, size = first.get(term) or self._mean(term, own)
+                    total[-len(mean) :] += weight * mean
+                    sizes += abs(weight) * size
+                expected[:, action, block] = total
+                self.reward_size = max(self.reward_size, sizes[0])
+                self.reward_error = max(self.reward_error, sizes[1])
+        if not np.isfinite(expected).all():
+            raise NotSymbolic("the reward is infinite or undefined in some state")
+        *slopes, intercepts = expected
+        return Enclosure(intercepts, intercepts, dict(zip(self.sloped, slopes)))
+
+    def check_decisions(self) -> None:
+        """Call this last: each step before it may find that the grid is not fine enough."""
+        if self.partition.decisions.count() != self._asked:
+            raise NotSymbolic("a decision appears only on its refined grid")
+
+    def _mean(self, term: Expr, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
+        """Any slopes and then the intercept, as rows; and the term's size and its rounding error."""
+        drawn, chance = self.partition.draws.outcomes(term).weigh(cases)
+        value = cases(term, drawn)
+        if not isinstance(value, Pieces):
+            weighted = chance * np.where(chance > 0, value, 0.0)
+            return weighted.sum(axis=0, keepdims=True), np.array([np.abs(weighted).sum(axis=0).max(), 0.0])
+        ids = np.broadcast_to(self.regression.piece_ids(value), chance.shape)
+        weighted = chance * np.moveaxis(self.regression.piece_matrix()[ids], -1, 0)
+        sizes, magnitude = np.abs(weighted).sum(axis=1).max(axis=1), self.rounding.magnitude
+        error = max(self.partition.linear(leaf).error(magnitude) for leaf in value.leaves)
+        return weighted.sum(axis=1), np.array([sizes[:-1].sum() * magnitude + sizes[-1], error])
+
+
+def regression_depth(objective: Objective, backups: int | None) -> int:
+    """How many steps after the first the cuts must resolve."""
+    depth = steps_until(objective, UNRESOLVED_WEIGHT)
+    most = objective.horizon if objective.is_episode else backups
+    return min(depth, most - 1) if most else depth
+
+
+def sample(values: np.ndarray, count: int) -> np.ndarray:
+    """Evenly spaced values would all agree in their last binary digits, so these are drawn, with one seed."""
+    if len(values) <= count:
+        return values
+    return values[np.sort(np.random.default_rng(0).choice(len(values), count, replace=False))]

@@ -1,0 +1,152 @@
+"""From the value after the first step to a table of Q: one more backup, under each action."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.model.dynamics import name_of
+from rddl_transfer.runtime.tables import Table
+from rddl_transfer.sdp.bellman import OVERHEAD_OF_A_BACKUP, Bellman
+from rddl_transfer.sdp.budget import Meter
+from rddl_transfer.sdp.cell_model import CellModel
+from rddl_transfer.sdp.enclosures import Enclosure, extremes
+from rddl_transfer.sdp.iteration import UNBOUNDED, largest_finite
+from rddl_transfer.sdp.layout import TableLayout
+from rddl_transfer.sdp.partition import blocks
+from rddl_transfer.xadd.table import Unrounded
+
+# Shares of the largest value: the slack that counts as tight, and a gap that rollouts would hardly beat.
+DEFAULT_SLACK, USUAL_GAP = 1e-3, 0.02
+# Sums of values up to this size cannot overflow.
+LARGEST_VALUE = 1e290
+# Finding that an action leaves a cell's successors alone costs about as much as so many transitions.
+COST_OF_A_CELL = 2
+# An estimate of the transitions may fall short by this factor before the work is given up.
+OVERRUN = 2
+
+
+def reserve_table(model: CellModel) -> None:
+    """Charge for all that `look_ahead` will do, so that a table too large is refused before any work."""
+    meter, pairs = model.meter, len(model.valid) * model.action_count
+    meter.check("table values", model.table_values)
+    transitions = pairs * (model.fans[1] + COST_OF_A_CELL)
+    multiplications = model.layers * (transitions + model.action_count * OVERHEAD_OF_A_BACKUP)
+    meter.check("multiplications", multiplications)
+    meter.spend("transitions", transitions)
+    meter.spend("multiplications", multiplications)
+
+
+def look_ahead(model: CellModel, values: Sequence[Sequence[Enclosure]]) -> list[Enclosure]:
+    """The discounted expectation of each list of layers, shaped (layers, actions, cells)."""
+    shape = (model.layers, model.action_count, model.grid.size)
+    results = [
+        Enclosure(np.zeros(shape), np.zeros(shape), {fluent: np.zeros(shape) for fluent in model.sloped})
+        for _ in values
+    ]
+    regression, (fan, fresh) = model.regression, model.fans
+    multiplications = len(model.valid) * model.action_count * fresh * model.layers * len(values)
+    guard = Meter(OVERRUN * model.meter.share)
+    for block in blocks(model.valid, max([fan, *regression.outcome_counts(0)])):
+        first = regression.factors(0, block)
+        for action in range(model.action_count):
+            factors = regression.factors(action, block, first)
+            # In many cells an action changes nothing, so the first action's expectation serves.
+            changed = np.flatnonzero(factors.differ_from(first)) if action else np.arange(len(block))
+            transitions = factors.crossed(changed)
+            guard.spend("transitions", len(transitions.rows))
+            bellman, cells = Bellman(transitions, model, multiplications), block[changed]
+            for result, layers in zip(results, values):
+                if len(changed) < len(block):
+                    for array in result.arrays:
+                        array[:, action, block] = array[:, 0, block]
+                for layer, value in enumerate(layers):
+                    for array, own in zip(result.arrays, bellman.expect(value).arrays):
+                        array[layer, action][cells] = own
+    return results
+
+
+class Tabulation:
+    """Q on the cells, what it is known to within, and the tables of its two sides."""
+
+    def __init__(self, model: CellModel, layers: Sequence[Enclosure], ahead: Enclosure) -> None:
+        """`ahead` is what `look_ahead` made of `layers`. The rewards are added to it in place."""
+        self._model = model
+        for array, reward in zip(ahead.arrays, model.rewards.arrays):
+            array += reward
+        ends = model.grid.ends(model.sloped, np.arange(model.grid.size))
+        self._check_growth(ahead)
+        model.check_decisions()
+        model.rounding.check_separation(model.partition, model.grid)
+        low, high = (model.rewards.lower + extreme for extreme in extremes(ends, model.rewards.slopes))
+        self._reward_range = (low.min(initial=0), high.max(initial=0))
+        self.largest = max(largest_finite(ahead.lower + extreme) for extreme in extremes(ends, ahead.slopes))
+        self._allowance = self._allow_for(layers, ahead, max(largest_finite(low), largest_finite(high)))
+        self._layout = TableLayout(model.boxes, model.rounding, model.subtask.places, model.valid)
+        self._q = self._layout.arrange(ahead)
+        self.widest_gap = float((self._q.upper - self._q.lower).max())
+        if not math.isfinite(self.widest_gap):
+            raise NotSymbolic(UNBOUNDED)
+        if not self.largest + self.widest_gap + self._allowance < LARGEST_VALUE:
+            raise NotSymbolic("its value is too large for a float")
+        # Under the worst action, the mean over the cells.
+        self.usual_gap = float((ahead.upper[-1] - ahead.lower[-1])[:, model.valid].mean(axis=1).max())
+
+    @property
+    def is_tight(self) -> bool:
+        return self.widest_gap <= DEFAULT_SLACK / 2 * self.largest
+
+    def check_worth(self) -> None:
+        """A table on too few cuts is sound, but is kept only where it does better than rollouts would."""
+        model = self._model
+        if not model.partition.is_cut_short or self.is_tight:
+            return
+        if not model.rounding.widens_cuts or self.usual_gap > USUAL_GAP * self.largest:
+            hint = "" if model.objective.is_episode else "; --horizon would stop them"
+            raise NotSymbolic(f"its backups need more cut points than the size budget allows{hint}")
+
+    def table(self, *, is_upper: bool = False) -> Table:
+        model, q = self._model, self._q
+        margin = self._allowance if is_upper else -self._allowance
+        intercepts = (q.upper if is_upper else q.lower).swapaxes(1, 2) + margin
+        weights = model.objective.total_weight(np.arange(model.layers) + 1)
+        worst = self._reward_range[is_upper]
+        # A reward with no bound has no fringe, so only a state that breaks the invariants would get this.
+        fringe_values = weights * (worst if math.isfinite(worst) else 0.0) + margin
+        slopes = {
+            model.subtask.places[fluent]: np.ascontiguousarray(slope.swapaxes(1, 2))
+            for fluent, slope in q.slopes.items()
+            if slope.any()
+        }
+        slack = self.widest_gap + 2 * self._allowance
+        columns = model.subtask.choices.columns
+        return Unrounded(
+            self._layout.cells, columns, intercepts, slopes, fringe_values, slack, self.largest, is_upper
+        ).rounded()
+
+    def _check_growth(self, q: Enclosure) -> None:
+        """A slope may run out to infinity only for one step: after it the fluent must be bounded."""
+        dynamics = self._model.subtask.dynamics
+        for fluent, ends in self._model.grid.ends(q.slopes, np.arange(self._model.grid.size)).items():
+            for end, reached in zip(ends, dynamics.range_of(dynamics.next_state[fluent])):
+                if math.isinf(reached) and q.slopes[fluent][..., np.isinf(end)].any():
+                    raise NotSymbolic(
+                        f"its reward grows with {name_of(fluent)}, which the invariants do not bound"
+                    )
+
+    def _allow_for(self, layers: Sequence[Enclosure], q: Enclosure, largest_reward: float) -> float:
+        model, values = self._model, [*layers, q]
+        steepest = sum(max(np.abs(value.slopes[f]).max() for value in values) for f in model.sloped)
+        intercepts = max(np.abs(side).max() for value in layers for side in (value.lower, value.upper))
+        total_weight = float(model.objective.total_weight(model.objective.horizon))
+        rounding = model.rounding.allowance(
+            total_weight,
+            intercepts + model.reward_size,
+            steepest,
+            model.reward_error,
+            model.tail.relative_error,
+        )
+        return float(rounding + model.rounding.neglected(largest_reward) + model.tail.charge)
