@@ -25,7 +25,7 @@ SCREENING_STEPS, TESTING_STEPS, CLAIM_STEPS = 1_500_000, 500_000, 6_000_000
 WIDTH_FOR_HALF = 100
 SCREENING_ROLLOUTS, LEAST_ROLLOUTS, MOST_ROLLOUTS = 64, 256, 2**15
 # Fewer rollouts of a random task than this could show nothing.
-LEAST_REFERENCE_ROLLOUTS = 16
+LEAST_REFERENCE_ROLLOUTS = 32
 SUSPECTS = 2
 # A sampled bound may be above the truth at 1% of pairs, by a small part of the return's deviation.
 SAMPLED_EXCESS = 0.1
@@ -46,6 +46,11 @@ class _Side(NamedTuple):
     @property
     def known_rows(self) -> np.ndarray:
         return np.flatnonzero(self.sign * self.claims > NOTHING_KNOWN)
+
+
+class _Test(NamedTuple):
+    rows: np.ndarray
+    returns: Returns
 
 
 class BoundAudit:
@@ -87,28 +92,32 @@ class BoundAudit:
             return check._replace(violation=f"the {side.name} is {side.claims[row]} {self._where(row)}")
         if not len(side.known_rows):
             return check._replace(extent=f"{check.extent}; it claims nothing at any of them")
-        pool, is_random = side.known_rows[: self._pooled], bool(self._compiled.NOISE)
+        pool = side.known_rows[: self._pooled]
         rollouts = min(max(self._rollouts_for(self._share * TESTING_STEPS), LEAST_ROLLOUTS), MOST_ROLLOUTS)
-        tests = [(self._compiled, group, rollouts) for group in (pool, *self._suspects(side)[:, None])]
-        if reference_rollouts >= (LEAST_REFERENCE_ROLLOUTS if is_random else 1):
-            tests.append(
-                (reference, pool[: reference_rollouts // (2 if is_random else 1)], reference_rollouts)
-            )
-        counts, visible = [], []
-        for simulator, group, wanted in tests:
-            repeats = max(2, wanted // len(group)) if is_random else 1
-            returns = self._roller.returns(simulator, self._pairs.at(group), repeats)
+        groups = [pool, *(np.full(len(pool), suspect) for suspect in self._suspects(side))]
+        tests, in_reference = self._played(self._compiled, groups, rollouts), 0
+        if reference_rollouts >= (LEAST_REFERENCE_ROLLOUTS if self._compiled.NOISE else 1):
+            few = pool[: reference_rollouts // 2 if self._compiled.NOISE else reference_rollouts]
+            tests += self._played(reference, [few], reference_rollouts)
+            in_reference = tests[-1].returns.high.size
+        visible = []
+        for group, returns in tests:
             excess = side.excess(group, returns)
             margin, resolution = self._margin(side, group, returns, CHECK_ERROR_RATE / len(tests))
             if excess.mean() > margin:
-                worst = int(excess.mean(axis=1).argmax())
-                claim = side.claims[group[worst]]
-                played = claim - side.sign * excess[worst].mean()
-                found = f"the {side.name} is {claim:.6g}, but rollouts give {played:.6g}"
-                return check._replace(violation=f"{found}, {self._where(group[worst])}")
-            counts.append(excess.size * len(self._roller.policies))
+                row = group[excess.mean(axis=1).argmax()]
+                played = side.claims[row] - side.sign * excess[group == row].mean()
+                found = f"the {side.name} is {side.claims[row]:.6g}, but rollouts give {played:.6g}"
+                return check._replace(violation=f"{found}, {self._where(row)}")
             visible.append(resolution)
-        return self._passed(check, sum(counts), counts[-1] if tests[-1][0] is reference else 0, visible[0])
+        return self._passed(check, sum(test.returns.high.size for test in tests), in_reference, visible[0])
+
+    def _played(self, simulator: Simulator, groups: list[np.ndarray], rollouts: int) -> list[_Test]:
+        """About so many rollouts for each group. The groups have one size, and share a batch."""
+        repeats = max(2, rollouts // len(groups[0])) if self._compiled.NOISE else 1
+        low, high = self._roller.returns(simulator, self._pairs.at(np.concatenate(groups)), repeats)
+        returns = map(Returns, np.split(low, len(groups)), np.split(high, len(groups)))
+        return list(map(_Test, groups, returns))
 
     def _passed(self, check: Check, rollouts: int, in_reference: int, visible: float) -> Check:
         extent = f"{check.extent}, and {rollouts:,} rollouts"
@@ -119,7 +128,7 @@ class BoundAudit:
         if not math.isfinite(visible):
             return check._replace(extent=f"{extent}; some returns are not finite, so an excess may not show")
         extent += f"; they would show a mean excess of {visible:.2g} beyond the policy's value"
-        return check._replace(extent=extent, visible_excess=visible)
+        return check._replace(extent=extent, visible_excess=float(visible))
 
     def _suspects(self, side: _Side) -> np.ndarray:
         rows = side.known_rows

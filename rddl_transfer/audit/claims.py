@@ -28,8 +28,7 @@ def gets_floor(bound: Bound, states: np.ndarray) -> np.ndarray:
     is_floored = np.zeros(len(states), bool)
     for parts in bound.parts():
         for part in parts:
-            if hasattr(part, "in_fringe"):
-                is_floored |= part.in_fringe(states)
+            is_floored |= part.in_fringe(states)
     return is_floored
 
 

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rddl_transfer.simulation.protocols import Bound, PolicyModule
+from rddl_transfer.store.artifact import StoredArtifact
+from rddl_transfer.store.modules import load_module
+
+GIVEN_POLICY = "given_policy.py"
 
 
 @dataclass(frozen=True)
@@ -35,3 +39,10 @@ class GreedyActor:
 
     def __call__(self, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         return self.bound.lower_bound(states, None, steps_left).argmax(axis=1)
+
+
+def given_actor(artifact: StoredArtifact) -> PolicyActor | None:
+    """The policy that `solve` started from, if there was one."""
+    if not artifact.holds(GIVEN_POLICY):
+        return None
+    return PolicyActor(load_module(artifact.read(GIVEN_POLICY), str(artifact.path / GIVEN_POLICY)))

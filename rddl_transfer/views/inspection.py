@@ -15,10 +15,13 @@ from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.graph import fluents_read
 from rddl_transfer.model.terms import Terms, split
 from rddl_transfer.store.artifact import StoredArtifact
-from rddl_transfer.store.folders import write_file
+from rddl_transfer.store.folders import check_view, write_view
 from rddl_transfer.xadd.diagram import Diagram, reward_diagram
 
-FROM_MANIFEST = ("guarantee", "slack", "discount", "terms", "policy", "options", "stages", "notes")
+FROM_MANIFEST = (
+    "guarantee", "slack", "objective", "discount", "values", "solved", "terms", "policy", "options", "stages",
+    "notes",
+)  # fmt: skip
 
 
 def inspect(
@@ -32,6 +35,8 @@ def inspect(
     `axes` names up to two fluents for the page's plots.
     """
     stored = artifact if isinstance(artifact, StoredArtifact) else load_artifact(artifact)
+    if html:
+        check_view(Path(html))
     pair = stored_pair(stored)
     diagrams = {role: _diagram(terms) for role, terms in reward_terms(pair).items()}
     found = {
@@ -51,11 +56,12 @@ def inspect(
     }
     if stored.is_compiled:
         found |= {key: stored.manifest[key] for key in FROM_MANIFEST}
+        found["policies"] = stored.manifest.get("policies") or [found["policy"]]
         found["notes"] = found["notes"] + stored.notes_on_changes()
     if html:
-        from rddl_transfer.views.pages import inspection_page
+        from rddl_transfer.views.inspection_page import inspection_page
 
-        write_file(Path(html), inspection_page(found, stored, pair, diagrams, axes))
+        write_view(Path(html), inspection_page(found, stored, pair, diagrams, axes))
     return found
 
 

@@ -1,4 +1,4 @@
-"""The rewards and the bound over one or two fluents, with all others as they are at the start."""
+"""The rewards over one or two fluents, with all others as they are at the start."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.colors import CenteredNorm, Colormap, Normalize
 from matplotlib.figure import Figure
 
 from rddl_transfer.compiler.diffing import reward_terms
@@ -28,7 +28,7 @@ from rddl_transfer.model.terms import Terms, combine
 from rddl_transfer.views.figures import panels
 from rddl_transfer.xadd.diagram import expectation
 
-POINTS, MARKED_POINTS, SAMPLED_PAIRS = 101, 21, 400
+POINTS, MARKED_POINTS = 101, 21
 MOST_FLAGS_TRIED = 12
 
 
@@ -77,41 +77,25 @@ class Slice:
         shared = Normalize(*np.nanquantile(both, [0, 1])) if np.isfinite(both).any() else Normalize()
         for panel, (role, values) in zip(axes, grids.items()):
             colours = ("RdBu", CenteredNorm()) if role == "diff" else ("viridis", shared)
-            _draw(figure, panel, self.axes, values, f"{role.capitalize()} reward", *colours)
+            draw(figure, panel, self.axes, values, f"{role.capitalize()} reward", *colours)
         return figure
 
-    def bound_figure(self, bound: Any) -> Figure:
-        is_dear = bound.MOST_ROLLOUT_STEPS > 0
-        most = max(2, math.isqrt(SAMPLED_PAIRS // len(bound.ACTIONS))) if is_dear else POINTS
-        axes = [self._axis(axis.fluent, most) for axis in self.axes]
-        fluents = self._grid(axes)
-        shape = tuple(len(axis.values) for axis in axes)
+    def thinned(self, most: int) -> list[Axis]:
+        return [self._axis(axis.fluent, most) for axis in self.axes]
+
+    def snapped(self, states: np.ndarray) -> list[Axis]:
+        """The axes with only the values that these states have."""
+        axes = []
+        for axis in self.axes:
+            values = np.unique(states[:, self.states.index(axis.fluent)])
+            axes.append(axis._replace(values=values[:: math.ceil(len(values) / POINTS)]))
+        return axes
+
+    def states_at(self, axes: Sequence[Axis]) -> tuple[np.ndarray, np.ndarray]:
+        """The state at each point of the grid, and a mask of those that satisfy the invariants."""
+        fluents, shape = self._grid(axes), [len(axis.values) for axis in axes]
         states = np.stack([np.broadcast_to(fluents[f], shape).ravel() for f in self.states], axis=1)
-        valid = (self._evaluate(a.number(self._invariants), axes).ravel() > 0) & bound.legal_actions(
-            states
-        ).any(axis=1)
-        values, gain = np.full((2, len(states)), np.nan)
-        q = bound.lower_bound(states[valid])
-        values[valid] = q.max(axis=1)
-        gain[valid] = values[valid] - q[np.arange(len(q)), bound.source_action(states[valid])]
-        gain[gain <= (bound.SLACK if math.isfinite(bound.SLACK) else 0)] = np.nan
-        figure, (left, right) = panels(2, size=(5.4, 3.9))
-        _draw(figure, left, axes, values.reshape(shape), "Bound of the best action", "viridis", Normalize())
-        title = (
-            "Gain where it leaves the source policy"
-            if np.isfinite(gain).any()
-            else "It never leaves the source policy here"
-        )
-        _draw(
-            figure,
-            right,
-            axes,
-            gain.reshape(shape),
-            title,
-            "plasma_r",
-            Normalize(0, np.nanmax([1e-9, *gain])),
-        )
-        return figure
+        return states, self._evaluate(a.number(self._invariants), axes).ravel() > 0
 
     def _named(self, name: str) -> Expr:
         spellings = {
@@ -171,14 +155,16 @@ class Slice:
         )
 
 
-def _draw(
+def draw(
     figure: Figure,
     panel: Axes,
     axes: Sequence[Axis],
     values: np.ndarray,
     title: str,
-    colours: str,
+    colours: str | Colormap,
     norm: Normalize,
+    *,
+    has_scale: bool = True,
 ) -> None:
     panel.set_title(title, fontsize="medium")
     for axis, ruler in zip(axes, (panel.xaxis, panel.yaxis)):
@@ -187,12 +173,16 @@ def _draw(
             ruler.set_ticks(axis.values, [axis.names[int(value)] for value in axis.values])
         elif axis.fluent.type == "int":
             ruler.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    if len(axes) == 1:
+    if len(axes) == 1 and has_scale:
         panel.plot(axes[0].values, values, "o" if len(values) <= MARKED_POINTS else "-")
+    elif len(axes) == 1:
+        panel.pcolormesh(axes[0].values, [0, 1], np.array([values, values]), cmap=colours, norm=norm)
+        panel.set_yticks([])
     elif np.isfinite(values).any():
         mesh = panel.pcolormesh(
             axes[0].values, axes[1].values, values.T, cmap=colours, norm=norm, rasterized=True
         )
-        figure.colorbar(mesh, ax=panel)
+        if has_scale:
+            figure.colorbar(mesh, ax=panel)
     else:
         panel.text(0.5, 0.5, "nothing to draw", ha="center", color="#666", transform=panel.transAxes)
