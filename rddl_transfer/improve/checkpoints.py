@@ -1,0 +1,95 @@
+"""Judges a solver's policies as it goes, and keeps the best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rddl_transfer.improve.task import Improved, Progress, Snapshot, Task
+from rddl_transfer.runtime.policies import Policy
+from rddl_transfer.simulation.episodes import actor_of, noise_from, play
+from rddl_transfer.simulation.protocols import Simulator
+from rddl_transfer.store.folders import Arrays
+
+# The shares of the work after which a policy is judged, at effort 1 and above.
+CHECKPOINTS = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 1.0)
+# Less effort uses fewer of them, down to the last alone.
+CHECKPOINTS_PER_EFFORT = 20
+# The steps that judge one policy, over all its episodes, within these limits.
+JUDGED_STEPS, FEWEST_EPISODES, MOST_EPISODES, LONGEST_JUDGED = 2**13, 16, 256, 1000
+# Keeps these episodes apart from those that any other part draws from the same seed.
+PURPOSE = 7001
+
+
+class Checkpoint(NamedTuple):
+    policy: Policy
+    returns: np.ndarray
+
+
+def keep_best(
+    task: Task,
+    snapshots: Iterator[Snapshot],
+    start: Policy | None,
+    effort: float,
+    seed: int,
+    on_progress: Progress | None,
+) -> Improved:
+    """Ctrl-C ends the search, once there is a policy to give."""
+    count = max(1, min(len(CHECKPOINTS), int(effort * CHECKPOINTS_PER_EFFORT)))
+    due = [CHECKPOINTS[-1 - index * len(CHECKPOINTS) // count] for index in range(count)]
+    judge, best = _Judge(task.simulator, seed), None
+    memory: Arrays = {}
+    model_steps, interrupted = 0, False
+    try:
+        if start is not None:
+            best = judge(start)
+        for snapshot in snapshots:
+            model_steps = snapshot.model_steps
+            if best is None or (due and snapshot.share >= due[-1]):
+                due = [share for share in due if share > snapshot.share]
+                challenger = judge(snapshot.policy())
+                if best is None or not _is_ahead(best.returns, challenger.returns):
+                    best, memory = challenger, snapshot.memory()
+                elif best.policy is start:
+                    memory = snapshot.memory()
+            if on_progress:
+                on_progress(snapshot.share, float(best.returns.mean()))
+    except KeyboardInterrupt:
+        if best is None:
+            raise
+        interrupted = True
+    assert best is not None
+    return Improved(best.policy, memory, model_steps + judge.steps, interrupted)
+
+
+class _Judge:
+    """Every policy plays the same episodes, with the instance's own discount."""
+
+    def __init__(self, simulator: Simulator, seed: int) -> None:
+        self._simulator, self._seed, self.steps = simulator, seed, 0
+        self._length = min(simulator.HORIZON, LONGEST_JUDGED)
+        affordable = min(max(JUDGED_STEPS // self._length, FEWEST_EPISODES), MOST_EPISODES)
+        self._episodes = affordable if simulator.NOISE else 1
+
+    def __call__(self, policy: Policy) -> Checkpoint:
+        simulator, returns = self._simulator, np.zeros(self._episodes)
+        noise = noise_from(np.random.default_rng([self._seed, PURPOSE]), simulator, self._episodes)
+        moments = play(
+            simulator, simulator.reset(self._episodes), actor_of(policy, simulator), noise, self._length
+        )
+        with np.errstate(all="ignore"):
+            for step, moment in enumerate(moments):
+                returns += simulator.EPISODE_DISCOUNT**step * moment.rewards
+                self.steps += self._episodes
+        return Checkpoint(policy, np.where(np.isnan(returns), -np.inf, returns))
+
+
+def _is_ahead(earlier: np.ndarray, later: np.ndarray) -> bool:
+    """A later policy has learned more, so an earlier one must lead by more than a standard error to stay."""
+    if not (np.isfinite(earlier).all() and np.isfinite(later).all()):
+        return bool((earlier > later).sum() > (earlier < later).sum())
+    with np.errstate(all="ignore"):
+        lead = earlier - later
+        return bool(lead.mean() > lead.std() / np.sqrt(len(lead)))

@@ -1,0 +1,123 @@
+"""The networks of `runtime.learned`, trained in torch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from rddl_transfer.improve.soap import Soap
+from rddl_transfer.improve.work import MICROSECONDS_PER_PRODUCT, Work
+from rddl_transfer.runtime.learned import STATES_AT_ONCE, network_outputs
+from rddl_transfer.store.folders import Arrays
+
+DENSE_WIDTH, LOCAL_WIDTH, LOCAL_LAYERS = 128, 16, 3
+# Inputs are sparse, so the first layer's weights have further to go than the others.
+FIRST_LAYER_PACE = 2.0
+# What torch takes for each weight array, whatever its size.
+MICROSECONDS_TO_APPLY, MICROSECONDS_TO_UPDATE = 15, 130
+
+
+@contextmanager
+def one_fast_thread() -> Iterator[None]:
+    """The networks are too small for threads, and denormal numbers are slow on some processors."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+def initial_weights(inputs: int, outputs: int, wiring: Arrays, generator: np.random.Generator) -> Arrays:
+    """The output layers start at zero, so that a new network prefers nothing."""
+
+    def matrix(rows: int, columns: int) -> np.ndarray:
+        return generator.standard_normal((rows, columns)) / math.sqrt(columns)
+
+    weights = {
+        "dense_1": matrix(DENSE_WIDTH, inputs),
+        "dense_1_bias": np.zeros((DENSE_WIDTH, 1)),
+        "dense_2": matrix(DENSE_WIDTH, DENSE_WIDTH),
+        "dense_2_bias": np.zeros((DENSE_WIDTH, 1)),
+        "dense_out": np.zeros((outputs, DENSE_WIDTH)),
+        "dense_out_bias": np.zeros((outputs, 1)),
+    }
+    if wiring:
+        channels, sites = wiring["site_inputs"].shape
+        for layer in range(1, LOCAL_LAYERS + 1):
+            weights[f"local_{layer}"] = matrix(LOCAL_WIDTH, channels)
+            for direction in range(len(wiring["links"])):
+                weights[f"local_{layer}_link_{direction}"] = matrix(LOCAL_WIDTH, channels) / 2
+            weights[f"local_{layer}_bias"] = np.zeros((LOCAL_WIDTH, sites, 1))
+            channels = LOCAL_WIDTH
+        weights["local_out"] = np.zeros((wiring["site_outputs"].max() // sites + 1, LOCAL_WIDTH))
+    return {name: values.astype(np.float32) for name, values in weights.items()}
+
+
+class Network:
+    """`predict` uses a running mean of the weights, which `following` moves at each update."""
+
+    def __init__(self, weights: Arrays, wiring: Arrays, following: float, work: Work, device: str) -> None:
+        self._following, self._work, self._device = following, work, device
+        self._wiring = {name: self.tensor(values) for name, values in wiring.items()}
+        self._trained = {
+            name: self.tensor(values.copy()).requires_grad_() for name, values in weights.items()
+        }
+        self._averaged = {name: self.tensor(values.copy()) for name, values in weights.items()}
+        self._optimisers = {name: Soap(weight.detach()) for name, weight in self._trained.items()}
+        # Microseconds to apply the network to one more state.
+        self.cost = MICROSECONDS_PER_PRODUCT * _products(weights, wiring)
+
+    def tensor(self, values: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(values).to(self._device)
+
+    def __call__(self, inputs: np.ndarray) -> torch.Tensor:
+        """Outputs to take a gradient through, which costs twice as much again."""
+        self._work.spend(3 * self.cost * inputs.shape[1])
+        return network_outputs(self._trained | self._wiring, self.tensor(inputs), torch.relu_)
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        weights = self._averaged | self._wiring
+        batches = self.tensor(inputs).split(STATES_AT_ONCE, dim=1)
+        self._work.spend(self.cost * inputs.shape[1] + MICROSECONDS_TO_APPLY * len(weights) * len(batches))
+        with torch.inference_mode():
+            return np.hstack([network_outputs(weights, part, torch.relu_).cpu().numpy() for part in batches])
+
+    def descend(self, loss: torch.Tensor, rate: float) -> None:
+        products = sum(optimiser.products for optimiser in self._optimisers.values())
+        self._work.spend(MICROSECONDS_TO_UPDATE * len(self._trained) + MICROSECONDS_PER_PRODUCT * products)
+        if not loss.isfinite():
+            return
+        gradients = torch.autograd.grad(loss, list(self._trained.values()))
+        for (name, weight), gradient in zip(self._trained.items(), gradients):
+            self._optimisers[name].step(gradient, rate * FIRST_LAYER_PACE if "dense_1" in name else rate)
+            self._averaged[name].lerp_(weight.detach(), self._following)
+
+    def scale_outputs(self, factor: float) -> None:
+        for name, weight in self._trained.items():
+            if "_out" in name:
+                weight.detach().mul_(factor)
+                self._averaged[name].mul_(factor)
+
+    def arrays(self) -> Arrays:
+        """A copy of what `predict` uses."""
+        return {name: values.cpu().numpy().copy() for name, values in (self._averaged | self._wiring).items()}
+
+    def load(self, weights: Arrays) -> None:
+        for name, weight in self._trained.items():
+            self._averaged[name].copy_(weight.detach().copy_(self.tensor(weights[name].copy())))
+
+
+def _products(weights: Arrays, wiring: Arrays) -> int:
+    """The multiply-adds for one state."""
+    sites = wiring["links"].shape[1] if wiring else 0
+    dense = sum(weight.size for name, weight in weights.items() if "dense" in name)
+    local = sum(weight.size for name, weight in weights.items() if "local" in name and "bias" not in name)
+    linked = sum(weight.shape[1] for name, weight in weights.items() if "link" in name)
+    return dense + local * sites + linked * sites**2
