@@ -1,5 +1,7 @@
 """Exact values by enumerating the reachable states. It shares no code with the compiler."""
 
+from functools import cache
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -55,3 +57,25 @@ class Solved:
         best = self.q_optimal().argmax(axis=1)
         random = self.iterate(lambda q: q.mean(axis=1, where=self.legal), horizon)
         return self.q_policy(best, horizon)[0, best[0]], random[0].mean(where=self.legal[0])
+
+
+def episode_q(outcomes, action_count, discount, choose=None):
+    """`q(state, steps_left)`: a value for each action, of the policy `choose(state, steps_left)` or the best."""
+    outcomes = cache(outcomes)
+
+    @cache
+    def value(state, steps):
+        if state is None or not steps:
+            return 0.0
+        legal = [action for action in range(action_count) if outcomes(state, action) is not None]
+        if choose and legal:
+            legal = [choose(state, steps)]
+        return max((backup(state, action, steps) for action in legal), default=0.0)
+
+    def backup(state, action, steps):
+        listed = outcomes(state, action)
+        if listed is None:
+            return -np.inf
+        return sum(chance * (reward + discount * value(after, steps - 1)) for chance, reward, after in listed)
+
+    return lambda state, steps: [backup(state, action, steps) for action in range(action_count)]
