@@ -1,6 +1,7 @@
-"""Policy evaluation of reservoir/positive in pyRDDLGym-symbolic."""
+"""Policy evaluation and value iteration of reservoir/positive in pyRDDLGym-symbolic."""
 
 import json
+import signal
 import tempfile
 import time
 import warnings
@@ -15,18 +16,27 @@ from pyRDDLGym_symbolic.core.model import RDDLModelXADD  # noqa: E402
 from pyRDDLGym_symbolic.mdp.mdp_parser import MDPParser  # noqa: E402
 from pyRDDLGym_symbolic.mdp.policy_parser import PolicyParser  # noqa: E402
 from pyRDDLGym_symbolic.solver.pe import PolicyEvaluation  # noqa: E402
+from pyRDDLGym_symbolic.solver.vi import ValueIteration  # noqa: E402
 
 RESERVOIR = Path(__file__).parents[1] / "domains" / "reservoir"
 
 
-def evaluate(backups):
-    """The xaddpy context, the value diagram and the CPU seconds that the backups took."""
+class OutOfTime(BaseException):
+    """Not an Exception, so that the peer cannot catch it."""
+
+
+def parsed(*, maximises):
     parser = RDDLParser(None, False)
     parser.build()
     text = RDDLReader(str(RESERVOIR / "domain.rddl"), str(RESERVOIR / "positive.rddl")).rddltxt
     model = RDDLModelXADD(RDDLGrounder(parser.parse(text)).ground(), reparam=False)
     model.compile()
-    mdp = MDPParser().parse(model, model.discount, concurrency=2, is_linear=True, is_vi=False)
+    return MDPParser().parse(model, model.discount, concurrency=2, is_linear=True, is_vi=maximises)
+
+
+def evaluate(backups):
+    """The xaddpy context, the value diagram and the CPU seconds that the backups took."""
+    mdp = parsed(maximises=False)
     with tempfile.TemporaryDirectory() as folder:
         files = {f"release___{dam}": Path(folder, f"{dam}.xadd") for dam in ("t1", "t2")}
         for path in files.values():
@@ -40,3 +50,24 @@ def evaluate(backups):
     )
     value = solver.solve()["value_dd"][-1]
     return mdp.context, value, time.process_time() - start
+
+
+def maximise(cpu_limit):
+    """For each horizon that value iteration finishes in time: the CPU seconds so far, and the start value."""
+
+    def stop(*_):
+        raise OutOfTime
+
+    mdp, finished = parsed(maximises=True), []
+    solver, value = ValueIteration(mdp=mdp, perform_reduce_lp=False), mdp.context.ZERO
+    mdp.context.perform_reduce_lp = False
+    start = {mdp.model.ns[name]: level for name, level in mdp.model.state_fluents.items()}
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, cpu_limit)
+    started = time.process_time()
+    try:
+        while True:
+            value = solver.bellman_backup(value)
+            finished.append((time.process_time() - started, float(mdp.context.evaluate(value, {}, start))))
+    except OutOfTime:
+        return finished
