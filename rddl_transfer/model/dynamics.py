@@ -8,15 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from rddl_transfer.errors import InputError, Place
+from rddl_transfer.errors import InputError, NotSymbolic, Place
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.task import Task, ground_name
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
-from rddl_transfer.model.actions import check_trainable, joint_actions
-from rddl_transfer.model.expr import FALSE, Expr, constant, find
+from rddl_transfer.model.actions import check_supported, joint_actions
+from rddl_transfer.model.expr import FALSE, TRUE, Expr, constant, find
 from rddl_transfer.model.ground import Grounder
-from rddl_transfer.model.intervals import ANYTHING, Interval, Intervals, narrowed
-from rddl_transfer.model.operators import Op
+from rddl_transfer.model.intervals import ANYTHING, Interval, Intervals, narrowed, state_ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,8 @@ class Dynamics:
     start: tuple[float, ...]
     action_fluents: tuple[Expr, ...]
     action_defaults: tuple[Expr, ...]
-    joint_actions: np.ndarray
+    # A row for each joint action, or None where they are real, unbounded or too many.
+    joint_actions: np.ndarray | None
     preconditions: tuple[Expr, ...]
     invariants: tuple[Expr, ...]
     termination: Expr
@@ -36,6 +37,12 @@ class Dynamics:
     @property
     def states(self) -> list[Expr]:
         return list(self.next_state)
+
+    @property
+    def listed_actions(self) -> np.ndarray:
+        if self.joint_actions is None:
+            raise NotSymbolic("the actions cannot be listed")
+        return self.joint_actions
 
     @cached_property
     def range_of(self) -> Intervals:
@@ -51,24 +58,26 @@ class Dynamics:
     def requirements(self) -> dict[Expr, np.ndarray]:
         """The preconditions as conditions on the state alone, each with the actions that need it."""
         needed: dict[Expr, np.ndarray] = {}
-        listed = {f: (column, column) for f, column in zip(self.action_fluents, self.joint_actions.T)}
-        range_of = Intervals(self.ranges | listed)
+        table = self.listed_actions
+        listed = dict(zip(self.action_fluents, table.T))
         for precondition in self.preconditions:
-            in_doubt = np.flatnonzero(np.broadcast_to(range_of(precondition)[0] < 1, len(self.joint_actions)))
             read = find([precondition], Op.ACTION)
-            rows = self.joint_actions[:, [self.action_fluents.index(f) for f in read]][in_doubt]
+            ranges = {f: self.ranges[f] for f in find([precondition], Op.STATE)}
+            range_of = Intervals(ranges | {f: (listed[f], listed[f]) for f in read})
+            in_doubt = np.flatnonzero(np.broadcast_to(range_of(precondition)[0] < 1, len(table)))
+            rows = np.array([listed[f][in_doubt] for f in read]).reshape(len(read), len(in_doubt)).T
             distinct, which = np.unique(rows, axis=0, return_inverse=True)
             for index, values in enumerate(distinct):
                 (condition,) = a.substitute(
                     [precondition], {f: typed_constant(v, f.type) for f, v in zip(read, values)}
                 )
                 for part in a.conjuncts(condition):
-                    mask = needed.setdefault(part, np.zeros(len(self.joint_actions), bool))
+                    mask = needed.setdefault(part, np.zeros(len(table), bool))
                     mask[in_doubt[which.ravel() == index]] = True
         return needed
 
     def action(self, index: int) -> dict[Expr, Expr]:
-        values = self.joint_actions[index]
+        values = self.listed_actions[index]
         return {f: typed_constant(value, f.type) for f, value in zip(self.action_fluents, values)}
 
     def legal(self, index: int) -> Expr:
@@ -108,9 +117,19 @@ def ground_conditions(grounder: Grounder, kind: str) -> list[Expr]:
     return [grounder.expression(condition, kind) for condition in grounder.task.conditions(kind)]
 
 
+def _check_start(task: Task, conditions: dict[str, list[Expr]], start: dict[Expr, Expr]) -> None:
+    for kind, refused, cause in (
+        (s.INVARIANTS, FALSE, "the start state breaks this invariant"),
+        (s.TERMINATION, TRUE, "the start state meets this termination condition, so no step can be taken"),
+    ):
+        for written, held in zip(task.conditions(kind), a.substitute(conditions[kind], start)):
+            if held is refused:
+                raise InputError(cause, written.at)
+
+
 def ground_dynamics(grounder: Grounder) -> Dynamics:
     task = grounder.task
-    check_trainable(task)
+    check_supported(task)
     states, actions = grounder.fluents("state-fluent"), grounder.fluents("action-fluent")
     start, defaults = (
         [grounder.constant(task.value(*f.payload)) for f in group] for group in (states, actions)
@@ -121,25 +140,23 @@ def ground_dynamics(grounder: Grounder) -> Dynamics:
     for kind, group in conditions.items():
         for draw in find(group, Op.DRAW):
             raise InputError(f"an entry of {kind} cannot be random", grounder.places[draw])
-    at_start = a.substitute(conditions[s.INVARIANTS], dict(zip(states, start)))
-    for written, held in zip(task.conditions(s.INVARIANTS), at_start):
-        if held is FALSE:
-            raise InputError("the start state breaks this invariant", written.at)
+    _check_start(task, conditions, dict(zip(states, start)))
     preconditions, invariants = (
         a.conjuncts(a.and_(conditions[kind])) for kind in (s.PRECONDITIONS, s.INVARIANTS)
     )
-    ranges = narrowed(narrowed(type_ranges(task, states), invariants), invariants)
-    action_ranges = narrowed(ranges | type_ranges(task, actions), preconditions)
-    ranges |= {f: action_ranges[f] for f in actions}
-    table = joint_actions(task, actions, [default.payload for default in defaults], ranges, preconditions)
     primed = [
         e
         for declared in task.of_kind("state-fluent")
         for e in grounder.definition(declared.name + "'").values()
     ]
+    next_state, action_types = dict(zip(states, primed)), type_ranges(task, actions)
+    ranges = state_ranges(type_ranges(task, states), invariants, next_state, action_types)
+    action_ranges = narrowed(ranges | action_types, preconditions)
+    ranges |= {f: action_ranges[f] for f in actions}
+    table = joint_actions(task, actions, [default.payload for default in defaults], ranges, preconditions)
     return Dynamics(
         task=task,
-        next_state=dict(zip(states, primed)),
+        next_state=next_state,
         start=tuple(float(value.payload) for value in start),
         action_fluents=tuple(actions),
         action_defaults=tuple(defaults),
