@@ -123,9 +123,7 @@ def _passes(x: Range, point: float, period: float) -> Any:
 
 def tangent(x: Range) -> Range:
     has_pole = _passes(x, math.pi / 2, math.pi)
-    return Range(
-        where(has_pole, -math.inf, np.tan(x.low)), where(has_pole, math.inf, np.tan(x.high)), x.undefined
-    )
+    return spanning([where(has_pole, math.nan, np.tan(end)) for end in x], x.undefined)
 
 
 def add(x: Range, y: Range) -> Range:

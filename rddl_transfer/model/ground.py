@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,20 +10,21 @@ from functools import partial
 from rddl_transfer import limits
 from rddl_transfer.errors import InputError, LimitError, Place
 from rddl_transfer.language import syntax as s
-from rddl_transfer.language.checks import Checker, evaluation_order, names_read
+from rddl_transfer.language.checks import cpf_name, evaluation_order, names_read
 from rddl_transfer.language.task import Key, Task, Value
 from rddl_transfer.meaning.distributions import DISTRIBUTIONS
-from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, INFIX, Op
+from rddl_transfer.meaning.operators import INFIX, Op
 from rddl_transfer.model import algebra as a
+from rddl_transfer.model.arithmetic import Arithmetic, exact_constant
 from rddl_transfer.model.distributions import check_constants
 from rddl_transfer.model.expr import FALSE, TRUE, ZERO, Expr, constant, live_nodes, node
-from rddl_transfer.model.faults import WIDE_INT, too_wide
 from rddl_transfer.model.matrices import Rows, matrix_function, vector_draw
+from rddl_transfer.model.terms import LARGEST_WEIGHT, too_heavy
 
 Binding = dict[str, str]
 
 ARITHMETIC = {symbol: op for op, symbol in INFIX.items()}
-GROWING = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.POW, Op.FLOOR_DIV, Op.INT_MOD})
+REWARD = "reward"
 REDUCTIONS = {"min": Op.MIN, "max": Op.MAX}
 RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "==": a.equal,
@@ -40,8 +42,7 @@ class Grounder:
         self.definitions: dict[Key, Expr] = {}
         # Of each draw, and of each result of arithmetic that pyRDDLGym does on ints.
         self.places: dict[Expr, Place | None] = {}
-        self._order = evaluation_order(task.domain.cpfs)
-        self._reads = {cpf.name: names_read(cpf.body) for cpf in self._order}
+        self._rank = {cpf.name: rank for rank, cpf in enumerate(evaluation_order(task.domain.cpfs))}
         self._grounded: set[str] = set()
         self._leaves: dict[Key, Expr] = {}
         self._members = {
@@ -51,17 +52,14 @@ class Grounder:
         }
         self._reused: dict[tuple, Rows] = {}
         self._free: dict[int, tuple[str, ...] | None] = {}
-        self._checker = Checker(task)
-        self._is_int: dict[int, bool] = {}
-        self._states_may_be_undefined = any(
-            _is_partial(part, task) for cpf in self._order for part in s.walk(cpf.body)
-        )
+        reals = [cpf_name(declared) for declared in task.of_kind("state-fluent") if declared.type == "real"]
+        self._arithmetic = Arithmetic(task, self._ungrounded(reals), self.places)
         self._owner: Key = ("", ())
         self._draws_made: Counter[tuple] = Counter()
         self._bindings_left = limits.GROUND_BINDINGS
         self._nodes_allowed = live_nodes() + limits.GROUND_NODES
         self._rules: dict[type, Callable[..., Expr]] = {
-            s.Constant: lambda given, _: _exact(given.value, given.at),
+            s.Constant: lambda given, _: exact_constant(given.value, given.at),
             s.Literal: lambda literal, _: self._members[literal.name],
             s.Variable: lambda variable, binding: self._members[binding[variable.name]],
             s.Reference: self._reference,
@@ -103,24 +101,29 @@ class Grounder:
         value = self.task.value(name, args)
         if isinstance(value, str):
             return self._members[value]
-        return _exact(value, (self.task.assigned.get((name, args)) or self._declared(name)).at)
+        return exact_constant(value, (self.task.assigned.get((name, args)) or self._declared(name)).at)
 
     def _declared(self, name: str) -> s.PVariable:
         return self.task.pvariables[name.removesuffix("'")]
 
     def _define(self, names: Sequence[str]) -> None:
         """Ground these CPFs and all that they read, in order, so that a chain of CPFs needs no recursion."""
-        needed = set(names)
-        for cpf in reversed(self._order):
-            if cpf.name in needed:
-                needed.update(self._reads[cpf.name])
-        for cpf in self._order:
-            if cpf.name in needed and cpf.name not in self._grounded:
-                self._grounded.add(cpf.name)
-                variables = tuple(zip(cpf.parameters, self._declared(cpf.name).parameters))
-                for binding in self._bindings(variables, {}, cpf.at):
-                    key = self._owner = (cpf.name, tuple(binding.values()))
-                    self.definitions[key] = a.shared(key, self._ground(cpf.body, binding))
+        for cpf in self._ungrounded(names):
+            self._grounded.add(cpf.name)
+            variables = tuple(zip(cpf.parameters, self._declared(cpf.name).parameters))
+            for binding in self._bindings(variables, {}, cpf.at):
+                key = self._owner = (cpf.name, tuple(binding.values()))
+                self.definitions[key] = a.shared(key, self._ground(cpf.body, binding))
+
+    def _ungrounded(self, names: Sequence[str]) -> list[s.Cpf]:
+        found: dict[str, s.Cpf] = {}
+        pending = list(names)
+        while pending:
+            name = pending.pop()
+            if name in self._rank and name not in self._grounded and name not in found:
+                found[name] = self.task.cpfs[name]
+                pending += names_read(found[name].body)
+        return sorted(found.values(), key=lambda cpf: self._rank[cpf.name])
 
     def _bindings(
         self, variables: Sequence[tuple[str, str]], outer: Binding, at: Place | None
@@ -152,6 +155,7 @@ class Grounder:
             elif declared.kind == "non-fluent":
                 found = self._given_value(name, args)
             else:
+                # A start value or a default that floats cannot hold is refused as well.
                 if declared.type == "int":
                     self._given_value(name, args)
                 found = node(
@@ -184,26 +188,7 @@ class Grounder:
         if unary.op == "~":
             return a.not_(operand)
         negated = a.apply(Op.NEG, operand)
-        return negated if negated.is_constant else self._noted(negated, [unary], binding)
-
-    def _are_ints(self, written: Sequence[s.Node], binding: Binding) -> bool:
-        """The ground type cannot tell, since `1.0 * n` has become `n`."""
-        for part in reversed(written):
-            if id(part) not in self._is_int:
-                variables = {variable: self.task.type_of[member] for variable, member in binding.items()}
-                self._is_int[id(part)] = self._checker.type_of(part, variables) != "real"
-            if not self._is_int[id(part)]:
-                return False
-        return True
-
-    def _noted(self, result: Expr, written: Sequence[s.Node], binding: Binding) -> Expr:
-        """Keep the place of int arithmetic, which floats can follow only so far."""
-        if result.is_constant:
-            if not abs(result.payload) < WIDE_INT and self._are_ints(written, binding):
-                raise too_wide("this int is", written[-1].at)
-        elif result.op in GROWING and result not in self.places and self._are_ints(written, binding):
-            self.places[result] = written[-1].at
-        return result
+        return negated if negated.is_constant else self._arithmetic.watched(negated, unary, binding)
 
     def _chain(self, chain: s.Chain, binding: Binding) -> Expr:
         if chain.ops[0] in ("^", "|"):
@@ -226,9 +211,9 @@ class Grounder:
                     result = self._product(result, arg, binding)
                 else:
                     result = a.apply(ARITHMETIC[symbol], result, self._ground(arg, binding))
-                is_int = is_int and symbol != "/" and self._are_ints([chain.args[0], arg], binding)
+                is_int = is_int and symbol != "/" and self._arithmetic.are_ints([chain.args[0], arg], binding)
                 if is_int:
-                    self._noted(result, [arg], binding)
+                    self._arithmetic.watched(result, arg, binding)
         return result
 
     def _product(self, left: Expr, written: s.Node, binding: Binding) -> Expr:
@@ -237,10 +222,10 @@ class Grounder:
         if left.is_constant and not left.payload and (binding or not from_right):
             return ZERO
         right = self._ground(written, binding)
-        first, second = (right, left) if from_right else (left, right)
-        if self._states_may_be_undefined and first.type == "bool" and second.type == "real":
-            return a.if_(first, second, ZERO)
-        return a.product(left, right, from_right=from_right)
+        for factor in (left, right) if self._owner == (REWARD, ()) else ():
+            if factor.is_constant and LARGEST_WEIGHT < abs(factor.payload) < math.inf:
+                raise too_heavy(written.at)
+        return self._arithmetic.product(left, right, from_right)
 
     def _if(self, conditional: s.If, binding: Binding) -> Expr:
         branches, otherwise = conditional.unrolled()
@@ -265,19 +250,7 @@ class Grounder:
         return self._select(subject, members, self._all(values, binding))
 
     def _call(self, call: s.Call, binding: Binding) -> Expr:
-        args = self._all(call.args, binding)
-        if call.function in COMPOSED:
-            outer, inner = COMPOSED[call.function]
-            return a.apply(outer, *(a.apply(inner, arg) for arg in args))
-        op = FUNCTIONS[call.function]
-        if op in (Op.MOD, Op.POW) and all(arg.type != "real" for arg in args):
-            if not self._are_ints([call], binding):
-                # Written out again, it must still be the function of reals.
-                args[0] = _as_real(args[0])
-            elif op is Op.MOD:
-                op = Op.INT_MOD
-        result = a.apply(op, *args)
-        return self._noted(result, [call], binding) if op in GROWING else result
+        return self._arithmetic.call(call, self._all(call.args, binding), binding)
 
     def _new_draw(self, distribution: str, parameters: Sequence[Expr], type_: str, at: Place | None) -> Expr:
         check_constants(DISTRIBUTIONS[distribution], parameters, at)
@@ -363,53 +336,18 @@ class Grounder:
             case "exists":
                 return a.or_(values)
             case "sum":
-                return self._noted(a.total(values), [aggregate], binding)
+                return self._arithmetic.watched(a.total(values), aggregate, binding)
             case "prod":
-                return self._noted(a.reduce(Op.MUL, values), [aggregate], binding)
+                return self._arithmetic.watched(a.reduce(Op.MUL, values), aggregate, binding)
             case "avg":
                 return a.apply(Op.DIV, a.total(values), constant(len(values)))
             case "det":
                 return matrix_function(op, _rows(values, self.task.count([type_])), at)[0][0]
             case "argmax" | "argmin":
-                best = a.reduce(REDUCTIONS[op.removeprefix("arg")], values)
-                options = [(self._is_best(v, best), constant(index, type_)) for index, v in enumerate(values)]
-                return a.cases(options[:-1], options[-1][1])
+                return self._arithmetic.first_best(REDUCTIONS[op.removeprefix("arg")], values, type_)
             case "Discrete" | "UnnormDiscrete":
                 return self._categorical(op, values, type_, at)
         return a.reduce(REDUCTIONS[op], values)
-
-    def _is_best(self, value: Expr, best: Expr) -> Expr:
-        """NumPy's argmax and argmin take the first NaN, if there is one."""
-        if value.partial or (self._states_may_be_undefined and value.type == "real"):
-            return a.or_([a.equal(value, best), a.not_(a.equal(value, value))])
-        return TRUE if value is best else a.equal(value, best)
-
-
-def _exact(value: s.Scalar, at: Place | None) -> Expr:
-    if (
-        isinstance(value, int)
-        and abs(value) > WIDE_INT
-        and (value.bit_length() > 1023 or float(value) != value)
-    ):
-        raise too_wide("this int is", at)
-    return constant(value)
-
-
-def _as_real(operand: Expr) -> Expr:
-    if operand.is_constant:
-        return constant(float(operand.payload))
-    return node(Op.MUL, (constant(1.0), a.number(operand)), "real")
-
-
-def _is_partial(part: s.Node, task: Task) -> bool:
-    """Whether this operation can give NaN or an infinity from finite fluents."""
-    if isinstance(part, s.Call):
-        return part.function in COMPOSED or FUNCTIONS[part.function].record.is_partial
-    if not isinstance(part, s.Chain):
-        return False
-    divisors = (arg for symbol, arg in zip(part.ops, part.args[1:]) if symbol == "/")
-    read = (task.pvariables.get(name.removesuffix("'")) for arg in divisors for name in names_read(arg))
-    return any(declared and declared.kind != "non-fluent" for declared in read)
 
 
 def _rows(entries: list[Expr], width: int) -> Rows:

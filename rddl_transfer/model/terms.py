@@ -63,10 +63,14 @@ def weigh(parts: dict[Expr, Parts | None], at: Place | None = None) -> Terms:
             weights[part] = weights[part] + weight if part in weights else weight
     terms = {expr: weights[expr] for expr, pieces in parts.items() if pieces is None and weights[expr]}
     if any(abs(weight.numerator) > LARGEST_WEIGHT * weight.denominator for weight in terms.values()):
-        raise LimitError(
-            f"a weight in the reward is over the limit of {LARGEST_WEIGHT:.0e}, so returns would overflow", at
-        )
+        raise too_heavy(at)
     return terms
+
+
+def too_heavy(at: Place | None) -> LimitError:
+    return LimitError(
+        f"a weight in the reward is over the limit of {LARGEST_WEIGHT:.0e}; returns could overflow", at
+    )
 
 
 def _parts(expr: Expr, whole: Container[Expr], expected: bool) -> Parts | None:

@@ -1,0 +1,104 @@
+"""RDDL's arithmetic on ground operands, where pyRDDLGym's result depends on how it was written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from rddl_transfer.errors import Place
+from rddl_transfer.language import syntax as s
+from rddl_transfer.language.checks import Checker, names_read
+from rddl_transfer.language.task import Task
+from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, Op
+from rddl_transfer.model import algebra as a
+from rddl_transfer.model.expr import TRUE, ZERO, Expr, constant, node
+from rddl_transfer.model.faults import WIDE_INT, too_wide
+
+# The object that each variable stands for.
+Binding = Mapping[str, str]
+# The operators whose int result floats may get wrong, once it is large.
+GROWING = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.POW, Op.FLOOR_DIV, Op.INT_MOD})
+
+
+class Arithmetic:
+    def __init__(self, task: Task, real_cpfs: Iterable[s.Cpf], places: dict[Expr, Place | None]) -> None:
+        """`real_cpfs` are those behind the real state fluents. `places` gains the int arithmetic."""
+        self._task, self._places, self._checker = task, places, Checker(task)
+        self._is_int: dict[int, bool] = {}
+        self._states_may_be_nan = any(
+            self._is_partial(part) for cpf in real_cpfs for part in s.walk(cpf.body)
+        )
+
+    def are_ints(self, written: Sequence[s.Node], binding: Binding) -> bool:
+        """The ground type cannot tell, since `1.0 * n` has become `n`."""
+        for part in written:
+            if id(part) not in self._is_int:
+                variables = {variable: self._task.type_of[member] for variable, member in binding.items()}
+                self._is_int[id(part)] = self._checker.type_of(part, variables) != "real"
+            if not self._is_int[id(part)]:
+                return False
+        return True
+
+    def watched(self, result: Expr, written: s.Node, binding: Binding) -> Expr:
+        """If `written` is int arithmetic, which floats follow only so far, its place is kept."""
+        if result.is_constant:
+            if abs(result.payload) >= WIDE_INT and self.are_ints([written], binding):
+                raise too_wide("this int is", written.at)
+        elif result.op in GROWING and result not in self._places and self.are_ints([written], binding):
+            self._places[result] = written.at
+        return result
+
+    def product(self, left: Expr, right: Expr, from_right: bool) -> Expr:
+        first, second = (right, left) if from_right else (left, right)
+        if self._states_may_be_nan and first.type == "bool" and second.type == "real":
+            return a.if_(first, second, ZERO)
+        return a.product(left, right, from_right=from_right)
+
+    def call(self, written: s.Call, args: list[Expr], binding: Binding) -> Expr:
+        if written.function in COMPOSED:
+            outer, inner = COMPOSED[written.function]
+            return a.apply(outer, *(a.apply(inner, arg) for arg in args))
+        op = FUNCTIONS[written.function]
+        if op in (Op.MOD, Op.POW) and all(arg.type != "real" for arg in args):
+            if not self.are_ints([written], binding):
+                # Written out again, it must still be the function of reals.
+                args = [_as_real(args[0]), args[1]]
+            elif op is Op.MOD:
+                op = Op.INT_MOD
+        result = a.apply(op, *args)
+        return self.watched(result, written, binding) if op in GROWING else result
+
+    def first_best(self, op: Op, values: Sequence[Expr], type_: str) -> Expr:
+        """`argmax` or `argmin`. As in NumPy, NaN beats every number."""
+        best, options = a.reduce(op, values), []
+        for index, value in enumerate(values):
+            is_best = TRUE if value is best else a.equal(value, best)
+            if value.partial or (self._states_may_be_nan and value.type == "real"):
+                is_best = a.or_([is_best, a.not_(a.equal(value, value))])
+            options.append((is_best, constant(index, type_)))
+        return a.cases(options[:-1], constant(len(values) - 1, type_))
+
+    def _is_partial(self, part: s.Node) -> bool:
+        if isinstance(part, s.Call):
+            return part.function in COMPOSED or FUNCTIONS[part.function].record.is_partial
+        if not isinstance(part, s.Chain):
+            return False
+        divisors = (arg for symbol, arg in zip(part.ops, part.args[1:]) if symbol == "/")
+        read = (self._task.pvariables.get(name.removesuffix("'")) for x in divisors for name in names_read(x))
+        return any(declared and declared.kind != "non-fluent" for declared in read)
+
+
+def exact_constant(value: s.Scalar, at: Place | None) -> Expr:
+    """A number from a file. A large int must be one that floats hold."""
+    if (
+        isinstance(value, int)
+        and abs(value) > WIDE_INT
+        and (value.bit_length() > 1023 or float(value) != value)
+    ):
+        raise too_wide("this int is", at)
+    return constant(value)
+
+
+def _as_real(operand: Expr) -> Expr:
+    if operand.is_constant:
+        return constant(float(operand.payload))
+    return node(Op.MUL, (constant(1.0), a.number(operand)), "real")
