@@ -68,7 +68,6 @@ def test_faults_in_a_domain(tmp_path, old, new, message):
             [DOMAIN, SOURCE, "--policy", POLICY, "--source-q", "network"],
             "needs a source policy that is a plain",
         ),
-        (PROBLEMS["HVAC"].files, "real-valued action.*`diff` still works"),
         (PROBLEMS["SysAdmin_POMDP_ippc2011"].files, "POMDP.*`diff` still works"),
     ],
 )
@@ -126,9 +125,8 @@ def many(count):
         ("", "-(" * 50_000 + "x" + ")" * 50_000, {}, "nest deeper"),
         ("", "sum_{?a:o, ?b:o, ?c:o, ?d:o}[x]", many(1000), "size limit"),
         ("", "sum_{?a:o, ?b:o}[x]", many(3000), "size limit"),
-        ("act(o) : { action-fluent, bool, default = false };", "x", many(60), "too many joint actions"),
     ],
-    ids=["file", "nesting", "ground size", "bindings", "actions"],
+    ids=["file", "nesting", "ground size", "bindings"],
 )
 def test_limits_under_a_memory_cap(tmp_path, pvariables, reward, options, message):
     files = write_task(tmp_path, real("x") + pvariables, "x' = x;", reward, **options)

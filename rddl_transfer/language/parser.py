@@ -54,9 +54,9 @@ def parse(source: Source) -> list[s.Block]:
     return blocks
 
 
-def parse_setting(text: str) -> s.Override:
+def parse_setting(text: str, option: str = "--set") -> s.Override:
     """One `NAME(args)=VALUE`, as `--set` takes it."""
-    return _run(Source("--set", text), "override")
+    return _run(Source(option, text), "override")
 
 
 @cache

@@ -62,7 +62,10 @@ def tables_to_xaddpy(
                 f"the bound has more than {LARGEST_TABLE:,} cells, which is too many for xaddpy"
             )
         column = table.columns[action]
-        leaves = [symengine.S(value) for value in [*table.intercepts[-1, :, column].tolist(), float(table.fringe_values[-1])]]
+        leaves = [
+            symengine.S(value)
+            for value in [*table.intercepts[-1, :, column].tolist(), float(table.fringe_values[-1])]
+        ]
         for fluent, slope in table.slopes.items():
             leaves = [
                 leaf + s * symbol(fluents[fluent])
