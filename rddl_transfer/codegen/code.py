@@ -1,6 +1,6 @@
 """Ground expressions to straight-line NumPy code. Bools are bool arrays and numbers are floats.
 
-Inside a tree of `if` over small whole numbers, such as a policy's, they are bytes, which is much faster.
+Counts, and trees of `if` over small whole numbers such as a policy's, are bytes, which is much faster.
 """
 
 from __future__ import annotations
@@ -13,14 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rddl_transfer.meaning.operators import INFIX, Op
+from rddl_transfer.meaning.operators import COMPARISONS, INFIX, Op
 from rddl_transfer.model.distributions import distribution_of
 from rddl_transfer.model.dynamics import Dynamics, name_of
 from rddl_transfer.model.expr import Expr, postorder
-from rddl_transfer.runtime.functions import pick_byte
+from rddl_transfer.runtime.functions import count_bytes, pick_byte
 
+# A longer expression gets a line of its own.
 LONGEST_INLINED = 70
+# Python's compiler recurses over a chain of operators.
 LONGEST_CHAIN = 50
+BYTE_VALUES = 256
 SYMBOLS = {op.record.function: symbol for op, symbol in INFIX.items()}
 
 
@@ -60,9 +63,9 @@ def fluent_variables(dynamics: Dynamics) -> dict[Expr, str]:
 def generate(roots: Sequence[Expr], variables: dict[Expr, str]) -> Body:
     order = postorder(roots)
     readers = Counter([*roots, *(arg for expr in order for arg in expr.args)])
-    # The code of a bool `if` repeats its condition.
-    readers.update(expr.args[0] for expr in order if expr.op is Op.IF and expr.type == "bool")
     writer = _Writer(variables, _exclusive_draws(order, readers))
+    # The code of a bool `if` repeats its last branch.
+    readers.update(expr.args[2] for expr in order if expr.op is Op.IF and expr.type == "bool")
     for expr in order:
         code = writer.translate(expr)
         if expr.args and (readers[expr] > 1 or len(code.text) > LONGEST_INLINED):
@@ -107,21 +110,16 @@ class _Writer:
 
     def wide(self, expr: Expr) -> Code:
         code = self.codes[expr]
-        return Code(f"{code.operand}.astype(float)", True, code.reads) if expr in self._small else code
+        return _as_floats(code) if expr in self._small else code
 
     def _narrow(self, expr: Expr) -> Code | None:
-        if expr.is_constant and type(expr.payload) is int and 0 <= expr.payload < 256:
+        if expr.is_constant and type(expr.payload) is int and 0 <= expr.payload < BYTE_VALUES:
             return Code(str(expr.payload), True)
         return self.codes[expr] if expr in self._small else None
 
     def translate(self, expr: Expr) -> Code:
-        if expr.op in (Op.IF, Op.EQUAL):
-            left, right = map(self._narrow, expr.args[-2:])
-            if left and right and expr.op is Op.EQUAL:
-                return _infix("==", [left, right])
-            if left and right:
-                self._small.add(expr)
-                return self._calling(pick_byte, [self.codes[expr.args[0]], left, right])
+        if in_bytes := self._in_bytes(expr):
+            return in_bytes
         args = [self.wide(arg) for arg in expr.args]
         match expr.op:
             case Op.CONSTANT:
@@ -131,42 +129,58 @@ class _Writer:
             case Op.SHARED:
                 return args[0]
             case Op.DRAW:
-                distribution = distribution_of(expr)
-                if expr in self._shares_noise_with:
-                    uniforms = self._uniforms[self._shares_noise_with[expr]]
-                else:
-                    first, self.noise = self.noise, self.noise + distribution.uniforms
-                    uniforms = self._uniforms[expr] = [
-                        Code(f"noise[{i}]", True) for i in range(first, self.noise)
-                    ]
-                return self._calling(distribution.sampler, [*uniforms, *args])
+                return self._calling(distribution_of(expr).sampler, [*self._noise_of(expr), *args])
             case Op.NOT | Op.NEG:
-                return Code(("~" if expr.op is Op.NOT else "-") + args[0].operand, False, args[0].reads)
+                return Code(expr.op.record.spelling + args[0].operand, False, args[0].reads)
             case Op.AND | Op.OR:
                 symbol = "&" if expr.op is Op.AND else "|"
-                # Python's compiler recurses over a chain of operators.
                 while len(args) > LONGEST_CHAIN:
                     args = [self.assign(_infix(symbol, args[:LONGEST_CHAIN])), *args[LONGEST_CHAIN:]]
                 return _infix(symbol, args)
             case Op.COUNT if len(args) == 1:
-                return Code(f"{args[0].operand}.astype(float)", True, args[0].reads)
+                return _as_floats(args[0])
             case Op.IF if expr.type == "bool":
-                test, then, otherwise = (arg.operand for arg in args)
-                return Code(f"({test} & {then}) | (~{test} & {otherwise})", False, _reads(args))
+                # `otherwise`, flipped where the test holds and `then` differs. It is quicker than `np.where`.
+                test, then, otherwise = args
+                return _infix("^", [otherwise, _infix("&", [test, _infix("^", [then, otherwise])])])
             case Op.IF:
                 return _call("np.where", args)
-        divides_by_constant = expr.op is Op.DIV and expr.args[1].is_constant
-        return self._calling(
-            expr.op.record.function_for("real" if divides_by_constant else expr.args[-1].type), args
-        )
+        # An int constant is never -0.0, so it needs no special care.
+        last = "real" if expr.args[-1].is_constant else expr.args[-1].type
+        return self._calling(expr.op.record.function_for(last), args)
+
+    def _in_bytes(self, expr: Expr) -> Code | None:
+        if expr.op is Op.COUNT and 1 < len(expr.args) < BYTE_VALUES:
+            self._small.add(expr)
+            return self._calling(count_bytes, [self.codes[arg] for arg in expr.args])
+        if expr.op is not Op.IF and expr.op not in COMPARISONS:
+            return None
+        left, right = map(self._narrow, expr.args[-2:])
+        if not (left and right):
+            return None
+        if expr.op is not Op.IF:
+            return _infix(INFIX[expr.op], [left, right])
+        self._small.add(expr)
+        return self._calling(pick_byte, [self.codes[expr.args[0]], left, right])
+
+    def _noise_of(self, draw: Expr) -> list[Code]:
+        if draw in self._shares_noise_with:
+            return self._uniforms[self._shares_noise_with[draw]]
+        first, self.noise = self.noise, self.noise + distribution_of(draw).uniforms
+        self._uniforms[draw] = [Code(f"noise[{index}]", True) for index in range(first, self.noise)]
+        return self._uniforms[draw]
 
     def _calling(self, function: Callable, args: Sequence[Code]) -> Code:
         if function in SYMBOLS:
             return _infix(SYMBOLS[function], args)
-        if not isinstance(function, np.ufunc):
-            self.helpers.add(function.__name__)
-            return _call(function.__name__, args)
-        return _call(f"np.{function.__name__}", args)
+        if isinstance(function, np.ufunc):
+            return _call(f"np.{function.__name__}", args)
+        self.helpers.add(function.__name__)
+        return _call(function.__name__, args)
+
+
+def _as_floats(code: Code) -> Code:
+    return Code(f"{code.operand}.astype(float)", True, code.reads)
 
 
 def _constant(value: bool | float) -> Code:

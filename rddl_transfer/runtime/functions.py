@@ -62,11 +62,19 @@ def lngamma(x: ArrayLike, series_from: float = 7.0) -> np.ndarray:
     return result
 
 
-def count_true(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    total = first.view(np.uint8) if len(others) < 255 else first.astype(float)
+def count_bytes(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """How many of at most 255 flags are true."""
+    total = first.view(np.uint8)
     for flags in others:
         total = total + flags.view(np.uint8)
-    return total.astype(float)
+    return total
+
+
+def count_true(*flags: np.ndarray) -> np.ndarray:
+    total = count_bytes(*flags[:255]).astype(float)
+    for start in range(255, len(flags), 255):
+        total = total + count_bytes(*flags[start : start + 255])
+    return total
 
 
 def pick_byte(test: np.ndarray, then: ArrayLike, otherwise: ArrayLike) -> np.ndarray:
