@@ -40,7 +40,8 @@ class Extractor:
         """A tree that acts as the teacher in every state seen, and in new ones, if a small one does."""
         tree, misses = None, math.inf
         for _ in range(ROUNDS_FOR_A_COPY):
-            tree = self._fit(LEAF_COUNTS[-1])
+            states, actions, _ = self._arrays()
+            tree = fit_tree(states, actions, None, LEAF_COUNTS[-1], self._task.dynamics)
             if self._share_wrong(tree):
                 return None
             states, steps_left = self._visit(self._actor(tree))

@@ -24,14 +24,17 @@ def exact_tree_text(
     """An RDDL policy that takes just these listed actions in these states, if a small tree does."""
     if actions.ndim != 1 or not 0 < len(np.unique(actions)) <= most_leaves:
         return None
-    tree = fit_tree(states, actions, np.ones(len(states)), most_leaves, dynamics)
+    tree = fit_tree(states, actions, None, most_leaves, dynamics)
     return tree_text(tree, dynamics) if np.array_equal(decide(tree, states), actions) else None
 
 
 def fit_tree(
-    states: np.ndarray, actions: np.ndarray, weights: np.ndarray, leaves: int, dynamics: Dynamics
+    states: np.ndarray, actions: np.ndarray, weights: np.ndarray | None, leaves: int, dynamics: Dynamics
 ) -> Tree:
-    """Always the leaf whose split removes most entropy is split. It stops early if it makes no mistake."""
+    """Always the leaf whose split removes most entropy is split. It stops early if it makes no mistake.
+
+    Without `weights` the aim is to make none, in as few leaves as can be.
+    """
     search = _SplitSearch(states, actions, weights, dynamics)
     rows_of = [np.arange(len(states))]
     # For each node that is split, its test and its first child.
@@ -56,7 +59,7 @@ def fit_tree(
 
     def built(node: int) -> Tree:
         if node not in splits:
-            return int(np.bincount(actions[rows_of[node]], weights[rows_of[node]]).argmax())
+            return int(np.bincount(actions[rows_of[node]], search.weights[rows_of[node]]).argmax())
         test, child = splits[node]
         then, otherwise = built(child), built(child + 1)
         return then if then == otherwise else Split(*test, then, otherwise)
@@ -74,9 +77,10 @@ class _SplitSearch:
     """All bools and enum values are tried in one product, and each number at each of its values."""
 
     def __init__(
-        self, states: np.ndarray, actions: np.ndarray, weights: np.ndarray, dynamics: Dynamics
+        self, states: np.ndarray, actions: np.ndarray, weights: np.ndarray | None, dynamics: Dynamics
     ) -> None:
-        self._states, self._actions, self._weights = states, actions, weights
+        self._states, self._actions, self._is_exact = states, actions, weights is None
+        self.weights = np.ones(len(states)) if weights is None else weights
         self._tests: list[_Test] = []
         self._numbers: list[int] = []
         for column, fluent in enumerate(dynamics.states):
@@ -94,25 +98,29 @@ class _SplitSearch:
         if len(present) == 1:
             return None
         weighted = np.zeros((len(rows), len(present)))
-        weighted[np.arange(len(rows)), labels] = self._weights[rows]
+        weighted[np.arange(len(rows)), labels] = self.weights[rows]
         total, found = weighted.sum(axis=0), []
         holds = self._holds[rows]
         if len(useful := np.flatnonzero(holds.any(axis=0) & ~holds.all(axis=0))):
-            gains = _gains(holds[:, useful].T @ weighted, total)
+            gains = self._gains(holds[:, useful].T @ weighted, total)
             found.append((gains.max(), self._tests[useful[gains.argmax()]]))
         for column in self._numbers:
             order = self._states[rows, column].argsort()
             values = self._states[rows[order], column]
             if len(gaps := np.flatnonzero(values[:-1] < values[1:])):
-                gains = _gains(weighted[order].cumsum(axis=0)[gaps], total)
+                gains = self._gains(weighted[order].cumsum(axis=0)[gaps], total)
                 gap = gaps[gains.argmax()]
                 found.append((gains.max(), _Test(column, _threshold(values[gap], values[gap + 1]), False)))
         return max(found, key=lambda entry: entry[0], default=None)
 
-
-def _gains(one_side: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """`one_side` has a row for each test, with the weight of each action where the test holds."""
-    return _entropy(total[None]) - _entropy(one_side) - _entropy(total - one_side)
+    def _gains(self, one_side: np.ndarray, total: np.ndarray) -> np.ndarray:
+        """`one_side` has a row for each test, with the weight of each action where the test holds."""
+        before = _entropy(total[None])
+        gains = before - _entropy(one_side) - _entropy(total - one_side)
+        if self._is_exact:
+            # A test that has no action on both its sides wastes no leaf. So a list of rules is found as one.
+            gains += before * ((one_side == 0) | (one_side == total)).all(axis=1)
+        return gains
 
 
 def _entropy(weights: np.ndarray) -> np.ndarray:
