@@ -4,20 +4,25 @@
 import atexit
 import gc
 import inspect as introspection
+import json
 import sys
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import rddl_transfer as api
 from rddl_transfer.errors import RddlTransferError
 from rddl_transfer.runner.settings import DEFAULT_METHOD, METHODS, Settings
 
+INTERRUPTED = 130
+
 app = typer.Typer(
-    help="Compile an RDDL reward change into a lower bound on Q*, and train on it.",
+    help="The best policy for an RDDL task whose reward has changed, with bounds on Q*.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,13 +30,25 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Pair = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="DOMAIN SOURCE [TARGET]",
-        help="SOURCE and TARGET are instance files. Leave DOMAIN out if each holds its own domain block.",
-    ),
-]
+
+class _Command(TyperCommand):
+    """By default all but the last of a repeated option would be dropped in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple:
+                ctx.fail(f"{' / '.join([*option.opts, *option.secondary_opts])} can be given only once")
+        return super().parse_args(ctx, args)
+
+
+command = app.command(cls=_Command)
+
+PAIR_HELP = (
+    "SOURCE and TARGET are instance files. Leave DOMAIN out if each holds its own domain block. "
+    "A problem of rddlrepository goes by its name and instance, as in SysAdmin_MDP_ippc2011 5."
+)
+Pair = Annotated[list[str], typer.Argument(metavar="DOMAIN SOURCE [TARGET]", help=PAIR_HELP)]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An artifact.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 TargetDomain = Annotated[Path | None, typer.Option(metavar="FILE", help="The target's own domain file.")]
@@ -39,7 +56,27 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="'NAME(args)=VALUE'", help="A value in the target. Repeatable."),
 ]
+Policies = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--policy",
+        metavar="FILE",
+        help="RDDL rules, an artifact, a run, FILE.py, a Stable-Baselines3 .zip or a policy.json. "
+        "Repeatable. [default: solve the source]",
+    ),
+]
+Objective = Annotated[
+    str,
+    typer.Option(metavar="discounted|episode", help="episode is the instance's own horizon and discount."),
+]
+Effort = Annotated[float, typer.Option(help="Multiplies the work. 1 is about a minute of one core.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Device = Annotated[str, typer.Option(metavar="cpu|cuda")]
+Cache = Annotated[bool, typer.Option(help="Reuse the source policy and its value.")]
+Jobs = Annotated[int | None, typer.Option(help="Spread the work over so many processes.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one self-contained page.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 
 
 def _terminal() -> Any:
@@ -48,37 +85,39 @@ def _terminal() -> Any:
     return terminal
 
 
-@app.command()
+@command
 def demo(
-    domain: Annotated[str, typer.Argument(help="reservoir, powergen or pick_and_place.")] = "reservoir",
+    domain: Annotated[
+        str, typer.Argument(help="reservoir, powergen, pick_and_place or inventory.")
+    ] = "reservoir",
     output: Output = Path("rddl-transfer-demo"),
 ) -> None:
-    """Compile a bundled pair and train on it."""
-    with _terminal().Activity() as activity:
-        artifact, run = api.demo(domain, output, on_stage=activity.stage, on_progress=activity.progress)
-    _terminal().show_written(artifact)
-    _terminal().show_trained(run, api.report(run))
+    """Change a bundled task's reward, value the old policy, find the best one, and train MD-DQN."""
+    with _terminal().Activity("what is finished is kept") as activity:
+        _, run = api.demo(
+            domain,
+            output,
+            on_stage=activity.stage,
+            on_progress=activity.training,
+            on_artifact=_terminal().show_demo_step,
+        )
+    _terminal().show_demo_run(run, api.report(run))
 
 
-@app.command()
+@command
 def diff(pair: Pair, output: Output, target_domain: TargetDomain = None, overrides: Overrides = None) -> None:
     """Write the RDDL task, and the XADD, of the reward R_t - R_s."""
     _terminal().show_written(api.diff(*pair, output=output, target_domain=target_domain, set=overrides or ()))
 
 
-@app.command()
+@command
 def compile(
     pair: Pair,
     output: Output,
     target_domain: TargetDomain = None,
     overrides: Overrides = None,
-    policy: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="An RDDL policy, a run, a Stable-Baselines3 DQN .zip or a policy.json. [default: train one]",
-        ),
-    ] = None,
+    policies: Policies = None,
+    objective: Objective = "discounted",
     horizon: Annotated[
         int | None, typer.Option(help="Stop after so many backups and add a proven tail.")
     ] = None,
@@ -88,32 +127,123 @@ def compile(
     source_q: Annotated[
         str, typer.Option(metavar="auto|symbolic|sampled|network", help="How to get Q_s.")
     ] = "auto",
-    source_episodes: Annotated[int | None, typer.Option(help="How long to train the source policy.")] = None,
-    cache: Annotated[bool, typer.Option(help="Reuse the trained source policy and Q_s.")] = True,
+    source_episodes: Annotated[
+        int | None, typer.Option(help="Train the source policy as a DQN for so long, as the paper does.")
+    ] = None,
+    cache: Cache = True,
 ) -> None:
-    """Write an artifact with a lower bound on the target's Q*."""
+    """Value a policy under the new reward: write an artifact with a lower bound on the target's Q*."""
     with _terminal().Activity() as activity:
         artifact = api.compile(
             *pair,
             output=output,
             target_domain=target_domain,
             set=overrides or (),
-            policy=policy,
+            policy=policies,
+            objective=objective,
             horizon=horizon,
             discount=discount,
             source_q=source_q,
             source_episodes=source_episodes,
             cache=cache,
             on_stage=activity.stage,
+            on_progress=activity.solving,
         )
     _terminal().show_written(artifact)
 
 
-@app.command()
+@command
+def solve(
+    task: Annotated[
+        list[str],
+        typer.Argument(metavar="(DIR | DOMAIN SOURCE [TARGET])", help=f"An artifact, or a pair. {PAIR_HELP}"),
+    ],
+    output: Output,
+    target_domain: TargetDomain = None,
+    overrides: Overrides = None,
+    policies: Policies = None,
+    objective: Objective = "episode",
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    scratch: Annotated[
+        bool, typer.Option("--scratch", help="Ignore the source policy, as a control.")
+    ] = False,
+    device: Device = "cpu",
+    cache: Cache = True,
+) -> None:
+    """Find the best policy for the new reward, and write it as an artifact."""
+    with _terminal().Activity() as activity:
+        artifact = api.solve(
+            *task,
+            output=output,
+            target_domain=target_domain,
+            set=overrides or (),
+            policy=policies,
+            objective=objective,
+            effort=effort,
+            seed=seed,
+            scratch=scratch,
+            device=device,
+            cache=cache,
+            on_stage=activity.stage,
+            on_progress=activity.solving,
+        )
+    _terminal().show_written(artifact)
+    if artifact.manifest["solved"]["interrupted"]:
+        raise typer.Exit(INTERRUPTED)
+
+
+@command
+def evaluate(
+    folders: Annotated[list[Path], typer.Argument(metavar="(DIR | RUN)...", help="Artifacts and runs.")],
+    episodes: Annotated[int | None, typer.Option(help="[default: by the task's size]")] = None,
+    simulator: Annotated[str, typer.Option(metavar="compiled|pyrddlgym")] = "compiled",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Compare no-op, random, the source, the greedy policy and each agent on the same episodes."""
+    rows = api.evaluate(*folders, episodes=episodes, simulator=simulator, seed=seed)
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    else:
+        _terminal().show_evaluation(rows)
+
+
+@command
+def sweep(
+    task: Annotated[list[str], typer.Argument(metavar="DOMAIN SOURCE")],
+    output: Output,
+    vary: Annotated[
+        list[str], typer.Option(metavar="'NAME(args)=V1,V2,...'", help="A non-fluent's values. Repeatable.")
+    ],
+    policies: Policies = None,
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    ray: Ray = None,
+) -> None:
+    """Solve the task for every combination of some weights."""
+    with _terminal().Activity("finished rows are kept, and the same command goes on") as activity:
+        rows = api.sweep(
+            *task,
+            vary=vary,
+            output=output,
+            policy=policies,
+            effort=effort,
+            seed=seed,
+            jobs=jobs,
+            ray=ray,
+            on_stage=activity.stage,
+            on_progress=activity.sweeping,
+        )
+    _terminal().show_sweep(output, rows)
+
+
+@command
 def inspect(
     folder: Folder,
     html: Html = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead.")] = False,
+    as_json: Json = False,
     axes: Annotated[
         list[str] | None,
         typer.Option("--axis", metavar="FLUENT", help="A fluent for the page's plots. Up to two."),
@@ -123,7 +253,7 @@ def inspect(
     _terminal().show_inspection(api.inspect(folder, html=html, axes=axes or ()), as_json=as_json)
 
 
-@app.command()
+@command
 def verify(
     folder: Folder,
     states: Annotated[int, typer.Option(help="At how many states to test the bound.")] = 24,
@@ -136,9 +266,9 @@ def verify(
     raise typer.Exit(0 if verdict.passed else 1)
 
 
-def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
+def _with_settings(function: Callable[..., None]) -> Callable[..., None]:
     """Give the command an option for each hyper-parameter."""
-    signature = introspection.signature(command)
+    signature = introspection.signature(function)
     *own, _ = signature.parameters.values()
     options = [
         introspection.Parameter(
@@ -149,11 +279,11 @@ def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
         )
         for field in fields(Settings)
     ]
-    command.__signature__ = signature.replace(parameters=own + options)  # type: ignore[attr-defined]
-    return command
+    function.__signature__ = signature.replace(parameters=own + options)  # type: ignore[attr-defined]
+    return function
 
 
-@app.command()
+@command
 @_with_settings
 def train(
     folder: Folder,
@@ -168,9 +298,9 @@ def train(
     simulator: Annotated[
         str | None, typer.Option(metavar="compiled|pyrddlgym", help="[default: compiled]")
     ] = None,
-    jobs: Annotated[int | None, typer.Option(help="Spread methods and seeds over so many processes.")] = None,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
-    device: Annotated[str, typer.Option(metavar="cpu|cuda")] = "cpu",
+    jobs: Jobs = None,
+    ray: Ray = None,
+    device: Device = "cpu",
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Read settings from a TOML file.")
     ] = None,
@@ -178,7 +308,7 @@ def train(
     **settings: Any,
 ) -> None:
     """Train on an artifact, and write curves, a plot and weights."""
-    with _terminal().Activity() as activity:
+    with _terminal().Activity("`train --resume` goes on from the last checkpoint") as activity:
         run = api.train(
             folder,
             output,
@@ -192,13 +322,13 @@ def train(
             device=device,
             config=config,
             tensorboard=tensorboard,
-            on_progress=activity.progress,
+            on_progress=activity.training,
             **settings,
         )
     _terminal().show_trained(run, api.report(run))
 
 
-@app.command()
+@command
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...")],
     html: Html = None,

@@ -1,194 +1,227 @@
-"""The stages from RDDL files to a whole artifact."""
+"""The stages of `compile`: the source policies, their values, and the artifact."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
-from numbers import Real
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-from rddl_transfer.codegen.probing import check_running
-from rddl_transfer.compiler.diffing import Paired, diff_files, read_and_pair
-from rddl_transfer.compiler.sampling import sampled_values
-from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicy, obtain_policy
+import numpy as np
+
+from rddl_transfer.compiler import returns
+from rddl_transfer.compiler.assembling import Assembled, Contents, assemble
+from rddl_transfer.compiler.options import Options, Work
+from rddl_transfer.compiler.solver import SOURCE, Progress, Solver
+from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicies, SourcePolicy
 from rddl_transfer.compiler.source_value import source_and_diff
 from rddl_transfer.compiler.stages import Stages
-from rddl_transfer.emit.modules import Bounds, lower_bound_source, policy_source, simulator_source
-from rddl_transfer.errors import InputError, LimitError, check_number, unknown
-from rddl_transfer.model.diff import Pair
-from rddl_transfer.model.dynamics import Dynamics, ground_dynamics
-from rddl_transfer.model.expr import TRUE
-from rddl_transfer.policy.rules import FALLBACK
+from rddl_transfer.compiler.transfer import Transfer
+from rddl_transfer.compiler.valuing import (
+    ERROR_RATE,
+    Valued,
+    as_a_whole,
+    from_terms,
+    greatest_of,
+    unproven,
+)
+from rddl_transfer.emit.modules import policy_source, simulator_source
+from rddl_transfer.errors import InputError, LimitError, NotSymbolic
+from rddl_transfer.policy.fitting import exact_tree_text
+from rddl_transfer.policy.rules import Policy as RulePolicy
 from rddl_transfer.policy.stored_network import q_network
 from rddl_transfer.runtime.bound import Greatest, Sum
-from rddl_transfer.runtime.objective import Objective
-from rddl_transfer.sdp.bound import RewardValue, TermGroup, summed
+from rddl_transfer.runtime.embedded import Embedded
+from rddl_transfer.runtime.policies import Policy
+from rddl_transfer.sdp.bound import RewardValue
 from rddl_transfer.sdp.budget import Budget
-from rddl_transfer.simulation.scales import measure_scales
-from rddl_transfer.store.artifact import FORMAT_VERSION, MANIFEST, NETWORK, SURVEY, sha256
-from rddl_transfer.store.folders import Files, header, json_text, npz_bytes
-from rddl_transfer.store.modules import load_module
-from rddl_transfer.xadd.axes import is_bounded
+from rddl_transfer.store.artifact import RULES, sha256
+from rddl_transfer.store.cache import cached
+from rddl_transfer.store.folders import Arrays, Files
 
-SOURCE_Q = ("auto", "symbolic", "sampled", "network")
-LONGEST_DESCRIPTION = 160
-DESCRIBED_TERMS = 8
-
-
-@dataclass(frozen=True)
-class Options:
-    horizon: int | None = None
-    discount: float | None = None
-    source_q: str = "auto"
-    source_episodes: int | None = None
-    cache: bool = True
-
-    def __post_init__(self) -> None:
-        if self.source_q not in SOURCE_Q:
-            raise unknown("--source-q", self.source_q, SOURCE_Q)
-        for name in ("horizon", "source_episodes"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), 1, 10**9, whole=True)
-        if self.discount is not None and not (
-            isinstance(self.discount, Real) and 0 <= float(self.discount) < 1
-        ):
-            raise InputError(f"the discount must be at least 0 and below 1, found {self.discount!r}")
+# The source policy gets about the time that training a DQN for it takes.
+SOURCE_EFFORT = 0.5
+# Larger tables seldom make a tree that anyone would read.
+LARGEST_READABLE_TABLE, MOST_LEAVES = 2**14, 256
 
 
-def artifact_files(
-    paths: Sequence[Path],
-    target_domain: Path | None,
-    settings: Sequence[str],
-    policy_spec: PolicySpec,
-    options: Options,
-    stages: Stages,
-) -> Files:
-    paired = inputs, pair = read_and_pair(paths, target_domain, settings, stages)
-    discount, notes = _discount(paired, options)
-    objective = Objective("discounted", discount, inputs.target.horizon)
-    with stages("ground") as record:
-        dynamics = ground_dynamics(pair.target)
-        record |= {"state fluents": len(dynamics.states), "joint actions": len(dynamics.joint_actions)}
-    with stages("simulator"):
-        check_running(dynamics, objective, [pair.source_reward, pair.target_reward], pair.source.places)
-        simulator = simulator_source(dynamics, pair.target_reward, objective)
-        sizes = measure_scales(load_module(simulator, "simulator.py"))
-    with stages("source policy") as record:
-        source = obtain_policy(policy_spec, pair, dynamics, discount, options.source_episodes, options.cache)
-        record["cached"] = source.is_cached
-    with stages("Q_s") as record:
-        q_source, q_diff, record["cached"] = _values(source, pair, objective, options)
-        record["cells"] = sum(group.cells for group in q_source.groups)
-    with stages("Q_d") as record:
-        record["cells"] = sum(group.cells for group in q_diff.groups)
-    files = diff_files(paired, stages)
-    with stages("emit") as record:
-        bound = summed(q_source, q_diff)
-        terms = _term_records(pair, {"source": q_source, "diff": q_diff})
-        rules = source.policy.policy
-        sampled = sampled_values(
-            [q_source.sampled, bound.sampled], rules, source.policy, dynamics, objective, 0.01
+@dataclass(eq=False)
+class Compilation:
+    """`from_runner` holds what `SourcePolicies` needs of the runner, which stands above the compiler."""
+
+    transfer: Transfer
+    options: Options
+    stages: Stages
+    from_runner: dict[str, Any]
+    work: Work = field(default_factory=Work)
+    on_progress: Progress | None = None
+    # A solver that other targets share, and the place of this target among its rewards.
+    shared: tuple[Solver, int] | None = None
+    _rule_values: dict[str, tuple[RewardValue, RewardValue]] = field(default_factory=dict)
+
+    @cached_property
+    def solver(self) -> Solver:
+        if self.shared:
+            return self.shared[0]
+        transfer = self.transfer
+        rewards = [transfer.pair.source_reward, transfer.pair.target_reward]
+        return Solver(transfer.dynamics, transfer.objective, rewards, self.work.effort)
+
+    @property
+    def target(self) -> int:
+        return self.shared[1] if self.shared else SOURCE + 1
+
+    def sources(self, keeps: Callable[[], bool]) -> SourcePolicies:
+        """Where `keeps` holds, a policy that can be embedded stays as it is, and no tree is tried."""
+        transfer, options = self.transfer, self.options
+        return SourcePolicies(
+            transfer.pair,
+            transfer.dynamics,
+            transfer.objective,
+            is_provable=lambda rules: not any(value.sampled for value in self._values_of(rules)),
+            proves_any_policy=keeps,
+            use_cache=options.cache,
+            wants_q_network=options.source_q == "network",
+            **self.from_runner,
         )
-        extra = [q_network(source.network)] if source.network and options.source_q == "network" else []
-        source_sum, target_sum = (
-            Greatest([Sum([*own.parts, *extra], part.rollouts)]) for own, part in zip((q_source, bound), sampled)
-        )
-        guarantee = "estimated" if sampled[1].doubt or extra else "sampled" if bound.sampled else "proven"
-        slack = bound.slack if guarantee == "proven" else math.inf
-        notes += [sampled[1].doubt] if sampled[1].doubt else []
-        bounds = Bounds(rules, target_sum, source_sum, guarantee, slack)
-        lower_bound = lower_bound_source(bounds, dynamics, objective, [_describe(term) for term in terms])
-        files["policy.py"] = policy_source(rules, dynamics, objective)
-        record["bytes"] = len(lower_bound)
-    files |= {"lower_bound.py": lower_bound, "simulator.py": simulator, "policy.rddl": source.policy.text}
-    files |= {SURVEY: npz_bytes(sizes)} | ({NETWORK: npz_bytes(source.network)} if source.network else {})
-    for role, task in (("source", inputs.source), ("target", inputs.target)):
-        files |= {f"{role}/domain.rddl": task.domain_text(), f"{role}/instance.rddl": task.instance_text()}
-    manifest = {
-        **header("artifact", FORMAT_VERSION),
-        "version": version("rddl-transfer"),
-        "inputs": {
-            role: {"name": Path(s.name).name, "sha256": sha256(s.text)} for role, s in inputs.sources.items()
-        },
-        "options": asdict(options) | {"set": list(settings)},
-        "discount": discount,
-        "guarantee": guarantee,
-        "slack": slack if math.isfinite(slack) else None,
-        "tight": guarantee == "proven" and bound.is_tight,
-        "terms": terms,
-        "policy": source.report | {"fallback": None if source.policy.is_allowed is TRUE else FALLBACK},
-        "notes": notes + _bound_notes(bound, terms, dynamics, options),
-        "stages": stages.records,
-        "files": {name: sha256(content) for name, content in files.items()},
-    }
-    return files | {MANIFEST: json_text(manifest)}
 
+    def compile(self, specs: Sequence[PolicySpec]) -> Assembled:
+        with self.stages("source policy") as record:
+            given = self._source_policies(specs)
+            record["cached"] = all(source.is_cached for source in given)
+        valued = [self.value(source, ERROR_RATE / len(given)) for source in given]
+        source, combined = (given[0], valued[0]) if len(given) == 1 else self._combine(given, valued)
+        with self.stages("returns"):
+            contents = Contents(combined, source, self.returns_of(combined.policy))
+        if len(given) == 1 and not source.rules:
+            contents.more_files = self._as_rddl(source.policy)
+        contents.more_inputs = [path for each in given for path in each.paths]
+        if len(given) > 1:
+            contents.more_manifest["policies"] = [each.report for each in given]
+        return assemble(self.transfer, contents, self.options, self.stages)
 
-def _discount(paired: Paired, options: Options) -> tuple[float, list[str]]:
-    source, target = paired.inputs.source, paired.inputs.target
-    if options.discount is not None:
-        return float(options.discount), []
-    if target.discount == 1:
-        discount = 1 - 1 / target.horizon
-        return discount, [
-            f"the instance's discount is 1, so the bound and the learner use 1 - 1/horizon = {discount:.6g}"
-        ]
-    differs = f"the source's discount is {source.discount:g}; the target's, {target.discount:g}, is used"
-    return target.discount, [differs] * (source.discount != target.discount)
+    def solved_source(self) -> tuple[Policy, Arrays | None, bool]:
+        """The solver's policy for the old reward, what the learner keeps of it, and whether it was cached.
 
+        It is solved from the target's start and for the target's horizon, where it will be used.
+        """
+        transfer = self.transfer
+        work = Work(min(self.work.effort, SOURCE_EFFORT), device=self.work.device)
 
-def _values(
-    source: SourcePolicy, pair: Pair, objective: Objective, options: Options
-) -> tuple[RewardValue, RewardValue, bool]:
-    terms, diff_terms = pair.expected_terms
-    if options.source_q == "network" and source.network is None:
-        raise InputError("--source-q network needs a source policy that is a plain Q-network")
-    wanted, budget = {} if options.source_q in ("network", "sampled") else terms, Budget(options.horizon)
-    value, diff, is_cached = source_and_diff(wanted, diff_terms, source.policy, objective, budget, use_cache=options.cache)
-    if options.source_q == "sampled" and terms:
-        value = RewardValue([TermGroup(terms, "--source-q sampled asks for it")], [])
-    for group in value.groups:
-        if group.reason and options.source_q == "symbolic":
-            raise LimitError(f"Q_s has no symbolic form: {group.reason}; --source-q auto would sample it")
-    return value, diff, is_cached
+        def solve() -> Arrays:
+            found = self.solver.solve(SOURCE, transfer.terms.source, None, None, work, self.on_progress)
+            if found.interrupted:
+                raise KeyboardInterrupt
+            text = policy_source(found.policy, transfer.dynamics, transfer.objective)
+            return (found.memory or {}) | {"policy.py": np.frombuffer(text.encode(), np.uint8)}
 
+        task = simulator_source(transfer.dynamics, transfer.pair.source_reward, transfer.objective)
+        arrays, found = cached(f"solved {work} {sha256(task)}", solve, enabled=self.options.cache)
+        return Embedded(arrays.pop("policy.py").tobytes().decode()), arrays or None, found
 
-def _term_records(pair: Pair, values: dict[str, RewardValue]) -> list[dict[str, Any]]:
-    records = []
-    for part, value in values.items():
-        for group in value.groups:
-            text = pair.describe(dict(list(group.terms.items())[:DESCRIBED_TERMS]))
-            is_cut = len(text) > LONGEST_DESCRIPTION or len(group.terms) > DESCRIBED_TERMS
-            records.append(
-                {
-                    "part": part,
-                    "reward": text[:LONGEST_DESCRIPTION] + " ..." * is_cut,
-                    "count": len(group.terms),
-                    "guarantee": "sampled" if group.reason else "proven",
-                    "reason": group.reason or None,
-                    "cells": group.cells,
-                    "backups": group.backups,
-                    "rounds": group.rounds,
-                }
+    def value(self, source: SourcePolicy, error_rate: float = ERROR_RATE) -> Valued:
+        transfer, way = self.transfer, self.options.source_q
+        if way == "network" and not source.q_network:
+            raise InputError("--source-q network needs a source policy that is a plain Q-network")
+        if source.rules:
+            q_source, q_diff = self._values_of(source.rules)
+        elif way in ("auto", "symbolic") and (valued := self._on_reachable_states(source.policy)):
+            return valued
+        else:
+            reason = f"the policy is no set of rules, and {self.solver.obstacle}"
+            q_source, q_diff = (
+                unproven(terms, reason) for terms in (transfer.terms.source, transfer.terms.diff)
             )
-    return records
+        for group in q_source.groups if way == "symbolic" else ():
+            if group.reason:
+                raise LimitError(f"Q_s has no symbolic form: {group.reason}; --source-q auto would sample it")
+        estimate = None
+        if way == "network" and source.q_network:
+            q_source, estimate = unproven({}, ""), q_network(source.q_network)
+        return from_terms(
+            transfer, source.policy, source.rules, q_source, q_diff, estimate=estimate, error_rate=error_rate
+        )
 
+    def returns_of(self, policy: Policy, seed: Sequence[int] = ()) -> dict[str, returns.Record]:
+        transfer, target = self.transfer, self.transfer.simulator
+        return {
+            "source_task": returns.measured(policy, transfer.source_simulator, target, seed),
+            "target_task": returns.measured(policy, target, target, seed),
+        }
 
-def _describe(term: dict[str, Any]) -> str:
-    reason = f" ({term['reason']})" if term["reason"] else ""
-    return f"{term['part'].capitalize()} term, {term['guarantee']}{reason}: {term['reward']}"
+    def _as_rddl(self, policy: Policy) -> Files:
+        """A table of all valid states is also written as a tree, if a small one says the same."""
+        simulator, objective = self.transfer.simulator, self.transfer.objective
+        explored = self.solver.explored if not (objective.is_episode and policy.reads_steps_left) else None
+        if not (explored and explored.covers_all and explored.state_count <= LARGEST_READABLE_TABLE):
+            return {}
+        states = explored.states[simulator.ACTION_SPACE.can_act(explored.states)]
+        actions = policy.act(simulator.ACTION_SPACE, states, objective.steps_left(None, len(states)))
+        text = exact_tree_text(states, actions, self.transfer.dynamics, MOST_LEAVES)
+        return {RULES: text} if text else {}
 
+    def _source_policies(self, specs: Sequence[PolicySpec]) -> list[SourcePolicy]:
+        options = self.options
+        if specs and options.source_episodes:
+            raise InputError("--source-episodes trains a source policy, so it cannot go with --policy")
+        if specs:
+            sources = self.sources(keeps=lambda: self.solver.explored is not None)
+            return [sources.given(spec) for spec in specs]
+        # A tree is proven at every state, and the solver's table only at those that were explored.
+        sources = self.sources(keeps=lambda: bool(self.solver.explored and self.solver.explored.covers_all))
+        if options.source_episodes or options.source_q == "network":
+            return [sources.trained(options.source_episodes)]
+        policy, memory, is_cached = self.solved_source()
+        return [sources.solved(policy, memory)._replace(is_cached=is_cached)]
 
-def _bound_notes(
-    bound: RewardValue, terms: list[dict[str, Any]], dynamics: Dynamics, options: Options
-) -> list[str]:
-    rounds = any(term["rounds"] for term in terms)
-    if bound.sampled or bound.is_tight or options.horizon or not rounds:
-        return []
-    cause = "rounding can carry a state across a threshold, so near one the bound takes the worse side"
-    unbounded = [f for f in dynamics.states if f.type == "real" and not is_bounded(dynamics.ranges[f])]
-    hints = [f"; bounding {f.payload[0]} in state-invariants may narrow it" for f in unbounded[:1]]
-    return ["".join([f"{cause}, and SLACK is wide", *hints])]
+    def _values_of(self, rules: RulePolicy) -> tuple[RewardValue, RewardValue]:
+        if rules.text not in self._rule_values:
+            terms, options = self.transfer.terms, self.options
+            is_symbolic = options.source_q in ("auto", "symbolic")
+            with self.stages("Q_s and Q_d") as record:
+                q_source, q_diff, record["cached"] = source_and_diff(
+                    terms.source if is_symbolic else {},
+                    terms.diff,
+                    rules,
+                    self.transfer.objective,
+                    Budget(options.horizon),
+                    use_cache=options.cache,
+                )
+                record["cells"] = sum(group.cells for group in (*q_source.groups, *q_diff.groups))
+            if options.source_q == "sampled":
+                q_source = unproven(terms.source, "--source-q sampled asks for it")
+            self._rule_values[rules.text] = q_source, q_diff
+        return self._rule_values[rules.text]
+
+    def _on_reachable_states(self, policy: Policy) -> Valued | None:
+        with self.stages("reachable states") as record, suppress(NotSymbolic):
+            if explored := self.solver.explored:
+                source, target = explored.evaluate(policy, SOURCE), explored.evaluate(policy, self.target)
+                record["states"] = size = explored.state_count
+                q_source, everywhere = Greatest([Sum(source.parts)]), explored.covers_all
+                return as_a_whole(
+                    self.transfer,
+                    policy,
+                    q_source,
+                    Sum(target.parts),
+                    target.slack,
+                    size,
+                    everywhere=everywhere,
+                )
+        return None
+
+    def _combine(self, given: list[SourcePolicy], valued: list[Valued]) -> tuple[SourcePolicy, Valued]:
+        """The policy is greedy on the greatest bound or, where that takes rollouts, the best single one."""
+        simulator = self.transfer.simulator
+        best = returns.best_of([each.policy for each in given], simulator, ())
+        combined = greatest_of(valued, valued[best])
+        if any(one.rollouts for one in combined.target.sums) or not simulator.ACTION_SPACE.is_listed:
+            report = given[best].report | {
+                "origin": f"{given[best].report['origin']}, the best of {len(given)}"
+            }
+            return given[best]._replace(report=report), combined
+        origin = f"the policy that is greedy on the greatest bound of {len(given)} policies"
+        report = {"kind": "greedy", "origin": origin, "form": "kept", "fallback": None}
+        source = given[best]._replace(policy=combined.target, rules=None, report=report, q_network=None)
+        return source, replace(combined, policy=combined.target)

@@ -10,8 +10,8 @@ import numpy as np
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import FALSE, Expr, postorder
-from rddl_transfer.model.graph import dependency_graph, reach
-from rddl_transfer.model.intervals import Intervals
+from rddl_transfer.model.graph import influences
+from rddl_transfer.model.intervals import Intervals, Range
 from rddl_transfer.runtime.floors import RewardFloors
 from rddl_transfer.runtime.objective import Objective
 
@@ -39,7 +39,8 @@ def reward_floors(reward: Expr, dynamics: Dynamics, objective: Objective) -> Rew
     flow = _Flow(a.number(reward), dynamics)
     everywhere = flow.floors(flow.valid, flow.valid)
     if _is_finite(everywhere)[0]:
-        return RewardFloors(np.zeros(0, int), *np.zeros((2, 1, 0)), everywhere.first, everywhere.later)
+        no_ends = np.zeros((1, 0))
+        return RewardFloors(np.zeros(0, int), no_ends, no_ends, everywhere.first, everywhere.later)
     if not flow.fluents:
         return None
     seeds = flow.around_start()
@@ -64,7 +65,7 @@ def unbounded_fluents(reward: Expr, dynamics: Dynamics) -> list[Expr]:
     fluents = [f for f, ends in dynamics.ranges.items() if not all(map(math.isfinite, ends))]
     if not fluents:
         return []
-    needed, read = reach(dependency_graph(dynamics.next_state), [reward]), set(postorder([reward]))
+    needed, read = influences(dynamics.next_state, [reward]), set(postorder([reward]))
     return sorted((f for f in fluents if f in needed), key=lambda fluent: fluent not in read)
 
 
@@ -134,7 +135,11 @@ class _Flow:
         return RewardFloors(self._columns, *starts, first, np.minimum(later, 0.0) if can_end else later)
 
     def _intervals(self, boxes: Boxes) -> Intervals:
-        own = {fluent: (boxes.low[:, i], boxes.high[:, i]) for i, fluent in enumerate(self.fluents)}
+        valid = self._dynamics.range_of
+        own = {
+            f: Range(boxes.low[:, i], boxes.high[:, i], valid(f).undefined)
+            for i, f in enumerate(self.fluents)
+        }
         return Intervals(self._dynamics.ranges | own)
 
     def _clipped(self, boxes: Boxes) -> Boxes:

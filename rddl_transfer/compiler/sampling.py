@@ -11,7 +11,7 @@ from rddl_transfer.compiler.floors import reward_floors, unbounded_fluents
 from rddl_transfer.language.task import written
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import TRUE, Expr, postorder
-from rddl_transfer.model.graph import dependency_graph, reach
+from rddl_transfer.model.graph import influences
 from rddl_transfer.model.terms import Terms, combine
 from rddl_transfer.policy.rules import Policy as RulePolicy
 from rddl_transfer.runtime.objective import Objective
@@ -74,7 +74,7 @@ def _next_state(rewards: Sequence[Expr], rules: RulePolicy | None, dynamics: Dyn
     roots = [*rewards, dynamics.termination, *dynamics.breakable_invariants]
     if rules.is_allowed is not TRUE:
         roots += [rules.is_allowed, *dynamics.preconditions]
-    needed = reach(dependency_graph(dynamics.next_state | rules.choice), roots)
+    needed = influences(dynamics.next_state | rules.choice, roots)
     return {fluent: value if fluent in needed else fluent for fluent, value in dynamics.next_state.items()}
 
 

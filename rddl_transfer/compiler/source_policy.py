@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rddl_transfer.codegen.functions import function
 from rddl_transfer.emit.modules import policy_source, simulator_source
 from rddl_transfer.errors import InputError, Source
 from rddl_transfer.language.files import File
@@ -31,7 +30,7 @@ from rddl_transfer.policy.tree import Tree, leaf_actions
 from rddl_transfer.policy.writing import tree_text
 from rddl_transfer.policy.xadd_files import xadd_policy_text
 from rddl_transfer.runtime.objective import Objective
-from rddl_transfer.runtime.policies import Policy, Rules
+from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.simulation.episodes import actor_of
 from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.store.cache import cached
@@ -164,7 +163,7 @@ class SourcePolicies:
         rules, task = read_rules(*held, self.dynamics), self._task
         # Rules that the artifact itself took from another may have read other non-fluents than its own.
         states, steps_left = task.states, np.full(len(task.states), task.simulator.HORIZON)
-        acts = actor_of(_runnable(rules), task.simulator)(states, steps_left)
+        acts = actor_of(rules.policy, task.simulator)(states, steps_left)
         if not same_actions(acts, teacher.actor(task.space)(states, steps_left)).all():
             return None
         return self._of_rules(rules, teacher.report)._replace(
@@ -231,7 +230,7 @@ class SourcePolicies:
     def _written(self, tree: Tree, teacher: Teacher, task: SourceTask) -> Arrays:
         """The tree and its report as arrays, which the cache can hold."""
         text = tree_text(tree, self.dynamics)
-        measured = compare_copy(teacher, actor_of(_runnable(self._read(text)), task.simulator), "tree", task)
+        measured = compare_copy(teacher, actor_of(self._read(text).policy, task.simulator), "tree", task)
         report = teacher.report | measured | {"leaves": len(leaf_actions(tree))}
         return {"text": np.array(text), "report": np.array(json.dumps(report))}
 
@@ -251,34 +250,4 @@ class SourcePolicies:
     def _of_rules(self, rules: RulePolicy, report: dict[str, Any]) -> SourcePolicy:
         fallback = UNLISTED_FALLBACK if self.dynamics.joint_actions is None else LISTED_FALLBACK
         added = {"fallback": None if rules.is_allowed is TRUE else fallback}
-        return SourcePolicy(_runnable(rules), rules, {"form": "rules"} | report | added)
-
-
-def _runnable(rules: RulePolicy) -> Policy:
-    roots = [*rules.choice.values(), rules.is_allowed]
-    return Rules(function("rules", roots, {"state": rules.dynamics.states}, rules.dynamics))
-
-
-def obtain_policy(
-    spec: PolicySpec, pair: Pair, dynamics: Dynamics, discount: float, episodes: int | None, use_cache: bool
-) -> Any:
-    from types import SimpleNamespace
-
-    from rddl_transfer.runner.runs.trained import read_run
-    from rddl_transfer.runner.source_dqn import train_dqn
-
-    objective = Objective("discounted", discount, pair.target.task.horizon)
-    sources = SourcePolicies(
-        pair,
-        dynamics,
-        objective,
-        lambda _: True,
-        train_dqn,
-        read_run,
-        wants_q_network=True,
-        use_cache=use_cache,
-    )
-    source = sources.trained(episodes) if spec is None else sources.given(spec)
-    return SimpleNamespace(
-        policy=source.rules, report=source.report, network=source.q_network, is_cached=source.is_cached
-    )
+        return SourcePolicy(rules.policy, rules, {"form": "rules"} | report | added)

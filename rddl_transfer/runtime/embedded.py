@@ -22,6 +22,10 @@ class Embedded(Policy):
         exec(self.source, names)
         return names
 
+    @property
+    def reads_steps_left(self) -> bool:
+        return self._names.get("READS_STEPS_LEFT", False)
+
     def call(self, name: str, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         """One of the file's functions. A longer episode looks to it like the start of its own."""
         objective = self._names.get("OBJECTIVE")

@@ -12,6 +12,11 @@ from rddl_transfer.runtime.states import Columns, Generated, as_rows
 class Policy(ABC):
     """Each kind is a dataclass of arrays, numbers and generated code, which the emitter writes out."""
 
+    @property
+    def reads_steps_left(self) -> bool:
+        """False promises that it acts alike at every step, which spares asking it for each."""
+        return True
+
     @abstractmethod
     def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         """A legal action in each state that has one."""
@@ -26,6 +31,10 @@ class Policy(ABC):
 class Rules(Policy):
     # From the state to the value of each action fluent, and then whether that action is legal.
     choose: Generated
+
+    @property
+    def reads_steps_left(self) -> bool:
+        return False
 
     def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         *action, is_legal = self.choose(space.states.columns(states))

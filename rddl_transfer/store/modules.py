@@ -14,7 +14,7 @@ SHARED_NAMES = ("STATE_FLUENTS", "ACTIONS", "DISCOUNT", "encode", "legal_actions
 MODULE_NAMES = {
     "lower_bound.py": (*SHARED_NAMES, "GUARANTEE", "SLACK", "lower_bound", "source_q", "source_action"),
     "simulator.py": (*SHARED_NAMES, "HORIZON", "EPISODE_DISCOUNT", "START", "NOISE", "reset", "step"),
-    "policy.py": (*SHARED_NAMES, "act", "Agent"),
+    **dict.fromkeys(("policy.py", "given_policy.py"), (*SHARED_NAMES, "act", "Agent")),
 }
 
 

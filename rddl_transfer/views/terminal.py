@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -18,14 +19,18 @@ from rich.progress import (
 from rich.table import Column, Table
 from rich.text import Text
 
+from rddl_transfer.views.evaluations import evaluation_notes, evaluation_tables
 from rddl_transfer.views.phrases import (
     HIGHLIGHTS,
     Rows,
     bound_rows,
     policy_summary,
     report_rows,
+    source_ranges,
     stage_rows,
+    sweep_rows,
     term_line,
+    value_rows,
 )
 
 if TYPE_CHECKING:
@@ -46,9 +51,10 @@ def _say(*parts: str | Text | tuple[str, str]) -> None:
 
 
 class Activity:
-    """Progress on stderr: a live bar on a terminal, and elsewhere a line for each tenth of training."""
+    """Progress on stderr: a live bar on a terminal, and elsewhere a line for each tenth of the work."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_interrupt: str = "nothing was written") -> None:
+        self._on_interrupt = on_interrupt
         columns = (
             SpinnerColumn(),
             TextColumn("{task.description}"),
@@ -59,7 +65,7 @@ class Activity:
         self._is_live = sys.stderr.isatty()
         self._bar = Progress(*columns, console=Console(stderr=True), transient=True)
         self._task = self._bar.add_task("starting", total=None)
-        self._tenths = 0
+        self._stage, self._tenths = "", 0
 
     def __enter__(self) -> Activity:
         if self._is_live:
@@ -70,16 +76,27 @@ class Activity:
         if self._is_live:
             self._bar.stop()
         if kind is KeyboardInterrupt:
-            print("interrupted; `train --resume` goes on from a run's last checkpoint", file=sys.stderr)
+            print(f"interrupted; {self._on_interrupt}", file=sys.stderr)
 
     def stage(self, name: str) -> None:
+        self._stage, self._tenths = name, 0
         self._bar.update(self._task, description=name)
 
-    def progress(self, share: float) -> None:
-        self._bar.update(self._task, description="training", total=1.0, completed=share)
+    def training(self, share: float) -> None:
+        self._show("training", share)
+
+    def sweeping(self, share: float) -> None:
+        self._show("solving rows", share)
+
+    def solving(self, share: float, return_so_far: float) -> None:
+        task = "source" if self._stage == "source policy" else "target"
+        self._show(f"solving, return so far about {return_so_far:.5g} in the {task} task", share)
+
+    def _show(self, description: str, share: float) -> None:
+        self._bar.update(self._task, description=description, total=1.0, completed=share)
         if not self._is_live and int(10 * share) > self._tenths:
             self._tenths = int(10 * share)
-            print(f"training: {share:.0%}", file=sys.stderr)
+            print(f"{description}: {share:.0%}", file=sys.stderr)
 
 
 def _rddl(code: str) -> Text:
@@ -117,13 +134,20 @@ def _show_diff(summary: dict[str, Any], lines: list[str]) -> None:
 
 
 def _show_bound(manifest: dict[str, Any], terms: list[str]) -> None:
-    _say(("Source policy: ", "bold"), policy_summary(manifest["policy"]))
+    solved = manifest["solved"]
+    _say(("Policy: " if solved else "Source policy: ", "bold"), policy_summary(manifest["policy"]))
     for label, value in bound_rows(manifest):
         _say((f"{label}: ", "bold"), value)
     for line in terms:
         _say(f"  {line}")
     for note in manifest["notes"]:
         _say(("Note: ", "bold"), note)
+    for label, value in value_rows(manifest):
+        _say((f"{label}: ", "bold"), value)
+    if solved and solved["interrupted"]:
+        _say("Interrupted: this is the best policy so far, and `solve` on this folder goes on from it.")
+    elif solved and not solved["improved"]:
+        _say("No policy was found that is better than the source policy.")
 
 
 def show_written(artifact: StoredArtifact) -> None:
@@ -155,6 +179,20 @@ def show_inspection(found: dict[str, Any], *, as_json: bool) -> None:
     _table("Stages", stage_rows(found["stages"]))
 
 
+def show_evaluation(rows: list[dict[str, Any]]) -> None:
+    for title, table in evaluation_tables(rows).items():
+        _table(title, table)
+    _say("")
+    for note in evaluation_notes(rows):
+        _say(note)
+
+
+def show_sweep(folder: Path, rows: list[dict[str, Any]]) -> None:
+    _table("Return of one episode in each row's task", sweep_rows(rows))
+    _say(f"\n{source_ranges(rows)} Brackets are 95% intervals; other returns are exact.")
+    _say(f"Wrote {folder / 'sweep.csv'} and {folder / 'sweep.html'}")
+
+
 def show_verdict(verdict: Verdict) -> None:
     for note in verdict.notes:
         _say(("Note: ", "bold"), note)
@@ -176,3 +214,16 @@ def show_report(rows: list[dict[str, Any]]) -> None:
 def show_trained(run: Run, rows: list[dict[str, Any]]) -> None:
     show_report(rows)
     _say(f"Wrote {run.path / 'curves.csv'} and {run.path / 'curves.png'}")
+
+
+def show_demo_step(artifact: StoredArtifact) -> None:
+    is_solved = artifact.manifest["solved"]
+    title = "2. The best policy now" if is_solved else "1. The reward changes. What is the old policy worth?"
+    _say((title, "bold underline"))
+    show_written(artifact)
+    _say("")
+
+
+def show_demo_run(run: Run, rows: list[dict[str, Any]]) -> None:
+    _say(("3. Learning from few episodes, with the old policy's bound and without", "bold underline"))
+    show_trained(run, rows)
