@@ -181,7 +181,7 @@ class SourcePolicies:
         def extract() -> Arrays:
             extractor = Extractor(teacher, self._task)
             tree = None if teacher.policy or teacher.reads_the_clock else extractor.copy()
-            if tree is not None and extractor.loss(tree) <= SMALL_LOSS:
+            if tree is not None:
                 return self._written(tree, teacher, self._task) | {"is_exact": np.array(True)}
             if not (is_forced or self._may_be_proven):
                 return {}

@@ -6,7 +6,6 @@ reward may lead anywhere, so the tree is also fitted and judged where random wal
 
 from __future__ import annotations
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +17,9 @@ from rddl_transfer.runtime.action_list import UNLISTED
 from rddl_transfer.simulation.episodes import Actor, noise_from, play
 
 LEAF_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-ROUNDS_FOR_EACH_SIZE, ROUNDS_FOR_A_COPY = 2, 6
+ROUNDS_FOR_EACH_SIZE = 2
+# Few steps show the common mistakes of a copy, and then many the rare ones.
+STEPS_TO_TRY_A_COPY = (4000, 4000, 16_000, 32_000, 32_000)
 JUDGED_STEPS, GATHERED_STEPS, MOST_SAMPLES = 60_000, 4000, 40_000
 # Shares of the teacher's lead over chance: a tree grows until it loses only the first, and is of use up to
 # the second.
@@ -38,20 +39,20 @@ class Extractor:
 
     def copy(self) -> Tree | None:
         """A tree that acts as the teacher in every state seen, and in new ones, if a small one does."""
-        tree, misses = None, math.inf
-        for _ in range(ROUNDS_FOR_A_COPY):
-            states, actions, _ = self._arrays()
-            tree = fit_tree(states, actions, None, LEAF_COUNTS[-1], self._task.dynamics)
-            if self._share_wrong(tree):
+        tree, missed = self._faultless_tree(), 1.0
+        for steps in STEPS_TO_TRY_A_COPY:
+            if tree is None:
                 return None
-            states, steps_left = self._visit(self._actor(tree))
-            misses = float(
-                np.mean(self._actor(tree)(states, steps_left) != self._original(states, steps_left))
-            )
-            if not misses:
-                break
-            self._label(states, steps_left)
-        return tree if misses <= COPY_MISSES else None
+            states, steps_left = self._visit(self._actor(tree), steps)
+            is_wrong = self._actor(tree)(states, steps_left) != self._original(states, steps_left)
+            if not is_wrong.any() and steps == STEPS_TO_TRY_A_COPY[-1]:
+                return tree
+            if missed := is_wrong.mean():
+                kept = is_wrong | (self._generator.random(len(states)) < GATHERED_STEPS / steps)
+                self._label(states[kept], steps_left[kept])
+                tree = self._faultless_tree()
+        is_near = tree is not None and missed <= COPY_MISSES and self._loss(tree) <= SMALL_LOSS
+        return tree if is_near else None
 
     def grow(self, least_fidelity: float = 0.0) -> tuple[Tree, float]:
         """The smallest tree that is about as good as the teacher, or else the best one; and its loss."""
@@ -59,14 +60,14 @@ class Extractor:
         for leaves in np.repeat(LEAF_COUNTS, ROUNDS_FOR_EACH_SIZE).tolist():
             tree = self._fit(leaves)
             self._label(*self._visit(self._actor(tree)))
-            loss, wrong = self.loss(tree), self._share_wrong(tree)
+            loss, wrong = self._loss(tree), self._share_wrong(tree)
             if loss <= NEGLIGIBLE_LOSS and wrong <= 1 - least_fidelity:
                 return tree, loss
             found.append((max(loss, NEGLIGIBLE_LOSS), wrong, tree))
         loss, _, tree = min(found, key=lambda entry: entry[:2])
         return tree, loss
 
-    def loss(self, tree: Tree) -> float:
+    def _loss(self, tree: Tree) -> float:
         """The share of the teacher's lead over chance that it gives up, from the start or from elsewhere."""
         goal, lead = self._goal
         return float(((goal - self._judge(self._actor(tree))) / lead).max())
@@ -96,8 +97,8 @@ class Extractor:
         totals = sum(simulator.EPISODE_DISCOUNT**step * moment.rewards for step, moment in enumerate(moments))
         return np.nan_to_num(totals).reshape(2, -1).mean(axis=1)
 
-    def _visit(self, actor: Actor) -> tuple[np.ndarray, np.ndarray]:
-        return self._task.visit(actor, self._starts(GATHERED_STEPS, self._generator), self._generator)
+    def _visit(self, actor: Actor, steps: int = GATHERED_STEPS) -> tuple[np.ndarray, np.ndarray]:
+        return self._task.visit(actor, self._starts(steps, self._generator), self._generator)
 
     def _label(self, states: np.ndarray, steps_left: np.ndarray) -> None:
         is_finite = np.isfinite(states).all(axis=1)
@@ -123,6 +124,11 @@ class Extractor:
         states, actions, weights = self._arrays()
         # A state in which all actions tie still counts for a little.
         return fit_tree(states, actions, weights + 1e-9 * (weights.max() or 1), leaves, self._task.dynamics)
+
+    def _faultless_tree(self) -> Tree | None:
+        states, actions, _ = self._arrays()
+        tree = fit_tree(states, actions, None, LEAF_COUNTS[-1], self._task.dynamics)
+        return None if self._share_wrong(tree) else tree
 
     def _share_wrong(self, tree: Tree) -> float:
         states, actions, _ = self._arrays()
