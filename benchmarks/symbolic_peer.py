@@ -1,10 +1,11 @@
-"""Policy evaluation and value iteration of reservoir/positive in pyRDDLGym-symbolic."""
+"""Policy evaluation and value iteration in pyRDDLGym-symbolic."""
 
 import json
 import signal
 import tempfile
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 warnings.simplefilter("ignore")
@@ -25,18 +26,19 @@ class OutOfTime(BaseException):
     """Not an Exception, so that the peer cannot catch it."""
 
 
-def parsed(*, maximises):
+def parsed(domain, instance, *, maximises):
     parser = RDDLParser(None, False)
     parser.build()
-    text = RDDLReader(str(RESERVOIR / "domain.rddl"), str(RESERVOIR / "positive.rddl")).rddltxt
+    text = RDDLReader(str(domain), str(instance)).rddltxt
     model = RDDLModelXADD(RDDLGrounder(parser.parse(text)).ground(), reparam=False)
     model.compile()
-    return MDPParser().parse(model, model.discount, concurrency=2, is_linear=True, is_vi=maximises)
+    most = min(model.max_allowed_actions, len(model.action_fluents))
+    return MDPParser().parse(model, model.discount, concurrency=most, is_linear=True, is_vi=maximises)
 
 
 def evaluate(backups):
-    """The xaddpy context, the value diagram and the CPU seconds that the backups took."""
-    mdp = parsed(maximises=False)
+    """For reservoir/positive: the xaddpy context, the value diagram and the backups' CPU seconds."""
+    mdp = parsed(RESERVOIR / "domain.rddl", RESERVOIR / "positive.rddl", maximises=False)
     with tempfile.TemporaryDirectory() as folder:
         files = {f"release___{dam}": Path(folder, f"{dam}.xadd") for dam in ("t1", "t2")}
         for path in files.values():
@@ -52,22 +54,26 @@ def evaluate(backups):
     return mdp.context, value, time.process_time() - start
 
 
-def maximise(cpu_limit):
+def maximise(domain, instance, cpu_limit):
     """For each horizon that value iteration finishes in time: the CPU seconds so far, and the start value."""
 
     def stop(*_):
         raise OutOfTime
 
-    mdp, finished = parsed(maximises=True), []
+    mdp, finished = parsed(domain, instance, maximises=True), []
     solver, value = ValueIteration(mdp=mdp, perform_reduce_lp=False), mdp.context.ZERO
     mdp.context.perform_reduce_lp = False
     start = {mdp.model.ns[name]: level for name, level in mdp.model.state_fluents.items()}
+    flags = {fluent: level for fluent, level in start.items() if isinstance(level, bool)}
+    numbers = {fluent: level for fluent, level in start.items() if fluent not in flags}
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, cpu_limit)
     started = time.process_time()
-    try:
-        while True:
+    with suppress(OutOfTime):
+        for _ in range(mdp.model.horizon):
             value = solver.bellman_backup(value)
-            finished.append((time.process_time() - started, float(mdp.context.evaluate(value, {}, start))))
-    except OutOfTime:
-        return finished
+            finished.append(
+                (time.process_time() - started, float(mdp.context.evaluate(value, flags, numbers)))
+            )
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return finished

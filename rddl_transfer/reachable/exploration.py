@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
-from rddl_transfer.reachable.budget import PAIR_SIZE, ROUND_SIZE, Budget
+from rddl_transfer.reachable.budget import PAIR_SIZE, Budget
 from rddl_transfer.reachable.forecast import least_size, unseen_states
 from rddl_transfer.reachable.steps import StepModel
 from rddl_transfer.runtime.action_list import ActionList
@@ -17,13 +17,11 @@ from rddl_transfer.runtime.chance_graph import ChanceGraph, Edges, Successors
 from rddl_transfer.runtime.lookahead import PAIRS_AT_ONCE
 from rddl_transfer.runtime.states import as_rows
 
-# States that no episode needs are explored while that adds at most this size, and this multiple of the rest.
-SPARE_SIZE, SPARE_MULTIPLE = 2_000_000, 3
 # All valid states are explored where they make no more state-action pairs than this.
 MOST_PAIRS_OF_ALL_STATES = 2**17
-# A search that has grown this large is worth the tenth of a second that an estimate of its end takes.
-FORECAST_AT = 1_000_000
-# The estimate is made again, from further out, each time the search has grown by this factor.
+# A search that has used this share of its budget is worth the tenth of a second that a forecast takes.
+FORECAST_SHARE = 1 / 80
+# The forecast is made again, from further out, each time the search has grown by this factor.
 FORECAST_GROWTH = 4
 # Walks favour some states, and a sample lacks some edges. Both forecasts fall short by about this or more.
 FORECAST_SHORTFALL = 2
@@ -54,9 +52,8 @@ def search(model: StepModel, space: ActionList, budget: Budget, needed_depth: fl
     searcher = _Search(model, space, budget)
     depth, layer = 0, searcher.added(np.array([model.dynamics.start]))
     while len(layer) and depth < needed_depth:
-        depth, layer = depth + 1, searcher.expand(layer, goes_further=depth + 1 < needed_depth)
-    searcher.forecast_at = math.inf
-    budget.limit = min(budget.limit, budget.spent * (1 + SPARE_MULTIPLE) + SPARE_SIZE)
+        depth, layer = depth + 1, searcher.expand(layer, needed_depth - depth)
+    budget.keep_only_spare()
     needed, covers_all = searcher.count, False
     with suppress(NotSymbolic):
         while len(layer):
@@ -93,7 +90,7 @@ class _Search:
         self.actions = np.unique(model.alike)
         self._action_columns = space.columns(self.actions[:, None])
         self._batch_size = max(1, PAIRS_AT_ONCE // len(self.actions))
-        self.forecast_at: float = FORECAST_AT
+        self._forecast_at = FORECAST_SHARE * budget.limit
         self.count = 0
         # For each batch of expanded states: their nodes, and for their pairs legality, level and number.
         self._batches: list[tuple[np.ndarray, ...]] = []
@@ -106,18 +103,22 @@ class _Search:
         is_open[np.hstack([nodes for nodes, *_ in self._batches])] = False
         return np.flatnonzero(is_open)
 
-    def expand(self, layer: np.ndarray, *, goes_further: bool = True) -> np.ndarray:
-        """The new states that these lead to, and from which an episode goes on."""
+    def expand(self, layer: np.ndarray, needed_steps: float = 0) -> np.ndarray:
+        """The new states that these lead to, and from which an episode goes on.
+
+        It gives up as soon as it seems that the states within `needed_steps` of these will not fit.
+        """
+        self._budget.deepen()
         states, following = self._graph.states, []
         waiting, size = len(layer), self._batch_size
         for first in range(0, len(layer), size):
             self._budget.check(self._size(waiting), self.count + waiting)
             known, batch = states.count, layer[first : first + size]
-            self._expand_batch(batch)
+            self._expand_batch(batch, needed_steps)
             terminates, is_valid = self._transitions.terminal_and_valid(states.keys[:, known:])
             following.append(known + np.flatnonzero(is_valid & ~terminates))
             waiting -= len(batch)
-            if goes_further:
+            if needed_steps > 1:
                 waiting += len(following[-1])
         return np.hstack(following)
 
@@ -145,34 +146,32 @@ class _Search:
     def _size(self, states: float) -> float:
         return states * len(self.actions) * PAIR_SIZE
 
-    def _expand_batch(self, nodes: np.ndarray) -> None:
-        self._budget.check(0, self.count + len(nodes))
-        self._budget.spend(int(self._size(len(nodes))) + ROUND_SIZE)
+    def _expand_batch(self, nodes: np.ndarray, needed_steps: float) -> None:
+        self._budget.spend(int(self._size(len(nodes))))
         legal, successors = self._successors(self._graph.states.keys.take(nodes, axis=1))
-        self._check_ahead(successors)
+        if needed_steps > 1:
+            self._check_ahead(successors, needed_steps - 1)
         levels, numbers = np.zeros(legal.shape, np.int16), np.zeros(legal.shape, np.int32)
         levels[legal], numbers[legal] = successors.levels, self._graph.add(successors)
         self._batches.append((nodes, legal, levels, numbers))
         self.count += len(nodes)
 
     def _successors(self, codes: np.ndarray) -> tuple[np.ndarray, Successors]:
-        state, legal = (
-            self._transitions.codes.columns(codes),
-            np.ones((len(self.actions), codes.shape[1]), bool),
-        )
+        state = self._transitions.codes.columns(codes)
+        legal = np.ones((len(self.actions), codes.shape[1]), bool)
         if self._space.has_conditions:
             legal = self._space.legal(as_rows(state, codes.shape[1])).T[self.actions]
         return legal, self._graph.successors(state, self._action_columns, legal)
 
-    def _check_ahead(self, successors: Successors) -> None:
+    def _check_ahead(self, successors: Successors, steps: float) -> None:
         budget = self._budget
         edges, states = least_size(self._graph, successors)
         budget.check(edges - budget.spent, states)
         known = self._graph.states
         size = max(edges, budget.spent, self._size(known.count))
-        if size > self.forecast_at:
-            self.forecast_at = FORECAST_GROWTH * size
-            unseen, sample = unseen_states(self._model, self._space, known.keys)
+        if size > self._forecast_at:
+            self._forecast_at = FORECAST_GROWTH * size
+            unseen, sample = unseen_states(self._model, self._space, known.keys, steps)
             states = known.count + FORECAST_SHORTFALL * unseen
             budget.check(self._size(states - self.count), states)
             edges, states = least_size(self._graph, self._successors(sample[:, : self._batch_size])[1])

@@ -29,32 +29,32 @@ def least_size(graph: ChanceGraph, successors: Successors) -> tuple[float, float
     return float(most_edges.sum()), float(most_edges.max())
 
 
-def unseen_states(model: StepModel, space: ActionList, known: np.ndarray) -> tuple[float, np.ndarray]:
-    """How many lie beyond the `known` codes, by capture and recapture; and a sample of all, shuffled."""
+def unseen_states(
+    model: StepModel, space: ActionList, known: np.ndarray, steps: float
+) -> tuple[float, np.ndarray]:
+    """How many lie up to `steps` beyond the `known` codes, by capture and recapture; and a sample of all."""
     generator, known_count = np.random.default_rng(0), known.shape[1]
-    first, second = (_sample(model, space, known, generator) for _ in range(2))
+    first, second = (_sample(model, space, known, steps, generator) for _ in range(2))
     marked, caught, before = first.count - known_count, second.count - known_count, first.count
     recaught = np.count_nonzero(first.add(second.keys[:, known_count:]) < before)
     return (marked + 1) * (caught + 1) / (recaught + 1), generator.permutation(first.keys, axis=1)
 
 
 def _sample(
-    model: StepModel, space: ActionList, known: np.ndarray, generator: np.random.Generator
+    model: StepModel, space: ActionList, known: np.ndarray, steps: float, generator: np.random.Generator
 ) -> Numbering:
     """Random walks that keep to states which they have not seen yet."""
     codes, step, actions = model.transitions.codes, step_function(model.dynamics, []), np.unique(model.alike)
     seen = Numbering(len(known))
     seen.add(known)
     newest = 0
-    for _ in range(min(model.objective.horizon, LONGEST_WALK)):
+    for _ in range(int(min(steps, LONGEST_WALK))):
         state = codes.columns(seen.keys.take(generator.integers(newest, seen.count, WALKERS), axis=1))
         chosen = generator.choice(actions, WALKERS)
         if space.has_conditions:
             chosen = space.random(as_rows(state, WALKERS), generator)
         *following, ends = step(state, space.columns(chosen), generator.random((step.noise, WALKERS)))
-        before = seen.count
-        seen.add(
-            codes.from_columns(range(len(state)), following, (WALKERS,))[:, ~np.broadcast_to(ends, WALKERS)]
-        )
+        before, reached = seen.count, codes.from_columns(range(len(state)), following, (WALKERS,))
+        seen.add(reached[:, ~np.broadcast_to(ends, WALKERS)])
         newest = before if seen.count > before else 0
     return seen

@@ -13,10 +13,10 @@ from rddl_transfer.runtime.lookahead import PAIRS_AT_ONCE
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.state_tables import BACKUP_ERROR
 
-# The discounted tail is iterated until it is within this share of the largest value, or the budget ends.
+# The discounted tail is iterated until it is within this share of the largest value.
 AIMED_TAIL = 1e-7
-# If the budget ends first, it must be within this share.
-WIDEST_TAIL = 5e-4
+# Once this share of the budget is spent, a wider tail will do. It is a tenth of the 0.1% that is promised.
+HURRIED_SHARE, WIDEST_TAIL = 1 / 16, 1e-4
 # The distinct action in each state of the table, given the steps left.
 Choices = Callable[[int], np.ndarray]
 # From the values after a step, or None if it is the last, and the steps left, to the values before it.
@@ -154,7 +154,7 @@ def _converged(
     # The end of an episode and the frontier are absorbing states, whose values do not change.
     absorbs = np.count_nonzero(exploration.goes_on) < exploration.edges.sizes[0]
     following = np.zeros(len(exploration.nodes))
-    for _ in range(most_backups):
+    for count in range(most_backups):
         values, following = following, backup(following, objective.horizon)
         # A value that stays infinite has not changed.
         changes = np.where(following == values, 0.0, following - values)
@@ -164,11 +164,9 @@ def _converged(
         )
         lower, tail = values + low / (1 - objective.discount), (high - low) / (1 - objective.discount)
         largest = largest_finite(lower)
-        if tail <= AIMED_TAIL * largest:
-            break
-    if not tail <= WIDEST_TAIL * largest:
-        raise NotSymbolic(f"its values do not settle within the budget of {most_backups:,} backups")
-    return lower, max(largest, largest_finite(following)), float(tail)
+        if tail <= (AIMED_TAIL if count < HURRIED_SHARE * most_backups else WIDEST_TAIL) * largest:
+            return lower, max(largest, largest_finite(following)), float(tail)
+    raise NotSymbolic(f"its values do not settle within the budget of {most_backups:,} backups")
 
 
 def largest_finite(values: np.ndarray) -> float:

@@ -74,7 +74,8 @@ def explore(
     space = action_space(dynamics)
     if not isinstance(space, ActionList):
         raise NotSymbolic("the actions cannot be listed")
-    budget, model = Budget(effort, objective.horizon), StepModel(dynamics, rewards, objective)
+    model = StepModel(dynamics, rewards, objective)
+    budget = Budget(effort, objective.horizon, model.transitions.codes.word_count)
     return Explored(model, space, search(model, space, budget, _needed_depth(model)), budget)
 
 
@@ -171,10 +172,8 @@ class Explored:
 
     def _bound(self, reward: int, stored: _Stored, side: int) -> ReachableBound:
         margin = stored.moved + (stored.below if side == LOWER else stored.above)
-        limit, action_count = self._limit(reward, side), len(self._model.alike)
-        return ReachableBound(
-            self._store.index, stored.inside, side, margin, limit, self._objective, action_count
-        )
+        limit = self._limit(reward, side)
+        return ReachableBound(self._store.index, stored.inside, side, margin, limit, self._objective)
 
     def _limit(self, reward: int, side: int) -> float:
         return self._model.rewards[reward].low if side == LOWER else self._model.rewards[reward].high

@@ -108,22 +108,24 @@ class ReachableBound(Part):
     # No step's expected reward lies beyond this, on that side, and neither does 0.
     reward_limit: float
     objective: Objective
-    action_count: int
 
     def values(
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
     ) -> np.ndarray:
-        limits = self.reward_limit * self.objective.total_weight(steps_left)
-        if self.side < 0:
-            limits = np.maximum(limits, NO_FLOOR)
-        values = limits if actions is not None else np.repeat(limits[:, None], self.action_count, axis=1)
+        limits = np.maximum(self.reward_limit * self.objective.total_weight(steps_left), NO_FLOOR)
+        if actions is None:
+            limits = limits[:, None]
         _, is_known = self.index.find(states)
         chosen = None if actions is None else actions[is_known]
         inside = self.inside.values(space, states[is_known], chosen, steps_left[is_known])
+        # An infinity on the wrong side turns into NaN here, and NaN gives way to the limit.
         with np.errstate(invalid="ignore"):
             inside += self.side * (self.margin + BACKUP_ERROR * np.abs(inside))
-        tighter = np.fmax if self.side < 0 else np.fmin
-        values[is_known] = tighter(values[is_known], np.where(np.isfinite(inside), inside, np.nan))
+        (np.fmax if self.side < 0 else np.fmin)(inside, limits[is_known], out=inside)
+        if is_known.all():
+            return inside
+        values = np.broadcast_to(limits, (len(states), *inside.shape[1:])).copy()
+        values[is_known] = inside
         return values
 
     def in_fringe(self, states: np.ndarray) -> np.ndarray:
