@@ -21,7 +21,9 @@ from rddl_transfer.language.files import read_pair
 from rddl_transfer.model.diff import pair_tasks
 from rddl_transfer.model.dynamics import ground_dynamics
 from rddl_transfer.reachable import solving
+from rddl_transfer.reachable.steps import StepModel
 from rddl_transfer.runtime.bound import Greatest, Sum
+from rddl_transfer.runtime.lookahead import StateValues
 from rddl_transfer.runtime.numbering import Numbering
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.policies import Policy
@@ -391,6 +393,26 @@ def test_two_rewards_share_an_exploration(domain, target, source_optimum, random
     explored = Case(bundled(domain, target), "discounted").explored
     assert explored.episode_return(explored.optimise(1).policy, 1) == pytest.approx(source_optimum, abs=1e-4)
     assert explored.episode_return(None, 0) == pytest.approx(random, abs=1e-4)
+
+
+def test_lookahead_takes_real_actions_and_any_values(tmp_path):
+    class Square(StateValues):
+        def of(self, space, states):
+            return lambda steps_left: steps_left * states[:, 0] ** 2
+
+    case = Case(
+        write_task(
+            tmp_path,
+            real("x") + "push : { action-fluent, real, default = 0.0 };",
+            "x' = x + push * Bernoulli(0.25 + 0.5 * go);",
+            "Normal(x, 1) - abs[push]",
+            "termination { x > 2; };",
+        )
+    )
+    part = StepModel(case.dynamics, [case.pair.target_reward], case.objective).lookahead(0, Square())
+    states, actions = np.array([[1.0], [1.0], [1.0]]), np.array([[0, 0.5], [1, 2.0], [1, 2.0]])
+    expected = [0.5 + 0.9 * 2 * (0.25 * 1.5**2 + 0.75), -1 + 0.9 * 4 * 0.25, -1]
+    assert part.values(case.space, states, actions, np.array([3, 5, 1])) == pytest.approx(expected)
 
 
 def test_numbering_agrees_with_a_dict():

@@ -11,7 +11,7 @@ from rddl_transfer.reachable.iteration import Choices
 from rddl_transfer.reachable.steps import StepModel
 from rddl_transfer.reachable.storing import Store
 from rddl_transfer.runtime.action_list import ActionList
-from rddl_transfer.runtime.policies import Policy, Rules
+from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.runtime.state_tables import StoredPolicy
 from rddl_transfer.runtime.states import as_rows
 
@@ -34,7 +34,7 @@ class Acting:
         return as_rows(self._model.transitions.codes.columns(codes), len(states))
 
     def choices(self, policy: Policy) -> Choices:
-        if isinstance(policy, Rules):
+        if not policy.reads_steps_left:
             return self._fixed(policy)
         return lambda steps_left: self._ask(policy, self.everywhere, steps_left)
 

@@ -132,7 +132,7 @@ class _Search:
         numbers += edges.starts.astype(np.int32)[levels]
         return Exploration(
             edges,
-            codes[:, nodes],
+            self._graph.states.keys_of(nodes),
             nodes,
             legal,
             numbers,
@@ -148,7 +148,7 @@ class _Search:
 
     def _expand_batch(self, nodes: np.ndarray, needed_steps: float) -> None:
         self._budget.spend(int(self._size(len(nodes))))
-        legal, successors = self._successors(self._graph.states.keys.take(nodes, axis=1))
+        legal, successors = self._successors(self._graph.states.keys_of(nodes))
         if needed_steps > 1:
             self._check_ahead(successors, needed_steps - 1)
         levels, numbers = np.zeros(legal.shape, np.int16), np.zeros(legal.shape, np.int32)

@@ -12,7 +12,9 @@ from rddl_transfer.runtime.numbering import Numbering
 from rddl_transfer.runtime.states import as_rows
 
 # Two samples of this many walkers overlap in a few dozen states where there are ten million.
-WALKERS = 2048
+MOST_WALKERS = 2048
+# Wide states cost more to walk with, and the budget holds fewer of them.
+MOST_WALKING_WORDS = 2**15
 LONGEST_WALK = 40
 
 
@@ -37,7 +39,7 @@ def unseen_states(
     first, second = (_sample(model, space, known, steps, generator) for _ in range(2))
     marked, caught, before = first.count - known_count, second.count - known_count, first.count
     recaught = np.count_nonzero(first.add(second.keys[:, known_count:]) < before)
-    return (marked + 1) * (caught + 1) / (recaught + 1), generator.permutation(first.keys, axis=1)
+    return (marked + 1) * (caught + 1) / (recaught + 1), first.keys_of(generator.permutation(first.count))
 
 
 def _sample(
@@ -47,14 +49,14 @@ def _sample(
     codes, step, actions = model.transitions.codes, step_function(model.dynamics, []), np.unique(model.alike)
     seen = Numbering(len(known))
     seen.add(known)
-    newest = 0
+    newest, walkers = 0, max(1, min(MOST_WALKERS, MOST_WALKING_WORDS // codes.word_count))
     for _ in range(int(min(steps, LONGEST_WALK))):
-        state = codes.columns(seen.keys.take(generator.integers(newest, seen.count, WALKERS), axis=1))
-        chosen = generator.choice(actions, WALKERS)
+        state = codes.columns(seen.keys_of(generator.integers(newest, seen.count, walkers)))
+        chosen = generator.choice(actions, walkers)
         if space.has_conditions:
-            chosen = space.random(as_rows(state, WALKERS), generator)
-        *following, ends = step(state, space.columns(chosen), generator.random((step.noise, WALKERS)))
-        before, reached = seen.count, codes.from_columns(range(len(state)), following, (WALKERS,))
-        seen.add(reached[:, ~np.broadcast_to(ends, WALKERS)])
+            chosen = space.random(as_rows(state, walkers), generator)
+        *following, ends = step(state, space.columns(chosen), generator.random((step.noise, walkers)))
+        before, reached = seen.count, codes.from_columns(range(len(state)), following, (walkers,))
+        seen.add(reached[:, ~np.broadcast_to(ends, walkers)])
         newest = before if seen.count > before else 0
     return seen

@@ -82,7 +82,7 @@ class Lookahead(Part):
         nodes = edges.starts[np.hstack(levels)] + np.hstack(numbers)
         terminates, is_valid = self.transitions.terminal_and_valid(codes)
         going_on = np.flatnonzero(is_valid & ~terminates)
-        reached = as_rows(self.transitions.codes.columns(codes.take(going_on, axis=1)), len(going_on))
+        reached = as_rows(self.transitions.codes.columns(graph.states.keys_of(going_on)), len(going_on))
         following, state_values = self.following.of(space, reached), np.zeros(graph.states.count)
         for steps in np.unique(steps_after[steps_after > 0]):
             state_values[going_on], asked = (

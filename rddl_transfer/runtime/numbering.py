@@ -18,8 +18,13 @@ class Numbering:
     def keys(self) -> np.ndarray:
         return self._keys[:, : self.count]
 
+    def keys_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Taking them from `keys`, which has gaps, would copy all of it first."""
+        return self._keys.take(numbers, axis=1)
+
     def add(self, keys: np.ndarray) -> np.ndarray:
         """The number of each key. The new ones are added to the end of `keys`."""
+        keys = np.ascontiguousarray(keys)
         self._reserve(self.count + keys.shape[1])
         slots = self._first_slots(keys)
         numbers = self._claim(slots, keys)
@@ -46,7 +51,7 @@ class Numbering:
         return held
 
     def _differ(self, numbers: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        return np.flatnonzero((self._keys.take(numbers, axis=1) != keys).any(axis=0))
+        return np.flatnonzero((self.keys_of(numbers) != keys).any(axis=0))
 
     def _first_slots(self, keys: np.ndarray) -> np.ndarray:
         mixed = np.zeros(keys.shape[1], np.uint64)

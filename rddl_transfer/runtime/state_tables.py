@@ -57,6 +57,10 @@ class StoredPolicy(Policy):
     # Acts in the states that the table lacks. Without one, the no-op or else the first legal action does.
     fallback: Policy | None
 
+    @property
+    def reads_steps_left(self) -> bool:
+        return len(self.table.entries) > 1 or bool(self.fallback and self.fallback.reads_steps_left)
+
     def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         places, is_known = self.table.index.find(states)
         actions = self.table.at(places, steps_left).astype(np.intp)
