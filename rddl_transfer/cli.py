@@ -130,6 +130,7 @@ def compile(
     source_episodes: Annotated[
         int | None, typer.Option(help="Train the source policy as a DQN for so long, as the paper does.")
     ] = None,
+    effort: Annotated[float, typer.Option(help="Multiplies the work of solving the source.")] = 1.0,
     cache: Cache = True,
 ) -> None:
     """Value a policy under the new reward: write an artifact with a lower bound on the target's Q*."""
@@ -145,6 +146,7 @@ def compile(
             discount=discount,
             source_q=source_q,
             source_episodes=source_episodes,
+            effort=effort,
             cache=cache,
             on_stage=activity.stage,
             on_progress=activity.solving,

@@ -56,6 +56,7 @@ def compile(
     discount: float | None = None,
     source_q: str = "auto",
     source_episodes: int | None = None,
+    effort: float = 1.0,
     cache: bool = True,
     on_stage: Listener | None = None,
     on_progress: Progress | None = None,
@@ -64,13 +65,13 @@ def compile(
     from rddl_transfer.compiler.compiling import Compilation
     from rddl_transfer.compiler.transfer import prepare
 
-    options = Options(objective, horizon, discount, source_q, source_episodes, cache)
+    options, work = Options(objective, horizon, discount, source_q, source_episodes, cache), Work(effort)
     folder, stages, settings = Path(output), Stages(on_stage), setting_list(set)
     check_output(folder)
     transfer = prepare(
         read_and_pair(pair, _path(target_domain), settings, stages), objective, discount, stages
     )
-    compilation = Compilation(transfer, options, stages, from_runner(), on_progress=on_progress)
+    compilation = Compilation(transfer, options, stages, from_runner(), work, on_progress)
     files, manifest, inputs = compilation.compile(policy_list(policy))
     manifest["options"]["set"] = settings
     write_artifact(folder, files, manifest, inputs)

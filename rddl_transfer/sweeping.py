@@ -82,7 +82,7 @@ def sweep(
         from rddl_transfer.views.tradeoff import sweep_page
 
         texts = [folder.found(row).text for row in range(len(rows))]
-        returns = [terms.reporting(text).mean(axis=0) for text in [*(found.text for found in given), *texts]]
+        returns = [terms.reporting(text) for text in [*(found.text for found in given), *texts]]
         names = [transfer.pair.describe(group) for group in terms.terms]
         page = sweep_page(
             inputs.source.domain.name, grid.names, rows, names, returns[: len(given)], returns[len(given) :]

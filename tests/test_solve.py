@@ -72,8 +72,8 @@ def test_inventory_on_the_command_line(tmp_path):
     domain, source, _ = bundled("inventory")
     options = ["--set", "HOLDING=0.6", "--policy", bundled_policy("inventory"), "-o", tmp_path / "out"]
     shown = run("solve", domain, source, *options, check=True).stdout
-    assert "Source policy's return in the target task: -290.14" in shown
-    assert "New policy's return in the target task: -275.7" in shown and "Ceiling" in shown
+    assert "Source policy's return in the target task: -290.136 (exact)" in shown
+    assert "New policy's return in the target task: -275.781 (exact)" in shown and "Ceiling" in shown
 
 
 def test_the_discounted_objective(tmp_path, compiled):

@@ -52,7 +52,7 @@ def test_a_threshold_and_the_range_in_which_the_source_will_do(tmp_path, compile
         changes = {"LEFT(near)": float(row["LEFT(near)"])}
         expected = true_returns("pick_and_place", changes, compiled("pick_and_place").bound.ACTIONS)
         assert (row["source_return"], row["solved_return"]) == pytest.approx(expected)
-    assert "within 1% of the best for LEFT(near) = 5." in (tmp_path / "out/sweep.html").read_text()
+    assert "within 1% of the best for LEFT(near) from 2 to 5." in (tmp_path / "out/sweep.html").read_text()
 
 
 def test_a_rerun_goes_on_and_another_sweep_is_left_alone(tmp_path):

@@ -40,8 +40,8 @@ from rddl_transfer.store.artifact import RULES, sha256
 from rddl_transfer.store.cache import cached
 from rddl_transfer.store.folders import Arrays, Files
 
-# The source policy gets about the time that training a DQN for it takes.
-SOURCE_EFFORT = 0.5
+# The source policy gets this share of the effort, which is about the time that training a DQN takes.
+SOURCE_SHARE = 0.5
 # Larger tables seldom make a tree that anyone would read.
 LARGEST_READABLE_TABLE, MOST_LEAVES = 2**14, 256
 
@@ -101,13 +101,13 @@ class Compilation:
             contents.more_manifest["policies"] = [each.report for each in given]
         return assemble(self.transfer, contents, self.options, self.stages)
 
-    def solved_source(self) -> tuple[Policy, Arrays | None, bool]:
+    def solved_source(self, effort: float) -> tuple[Policy, Arrays | None, bool]:
         """The solver's policy for the old reward, what the learner keeps of it, and whether it was cached.
 
         It is solved from the target's start and for the target's horizon, where it will be used.
         """
         transfer = self.transfer
-        work = Work(min(self.work.effort, SOURCE_EFFORT), device=self.work.device)
+        work = Work(SOURCE_SHARE * effort, device=self.work.device)
 
         def solve() -> Arrays:
             found = self.solver.solve(SOURCE, transfer.terms.source, None, None, work, self.on_progress)
@@ -172,7 +172,7 @@ class Compilation:
         sources = self.sources(keeps=lambda: bool(self.solver.explored and self.solver.explored.covers_all))
         if options.source_episodes or options.source_q == "network":
             return [sources.trained(options.source_episodes)]
-        policy, memory, is_cached = self.solved_source()
+        policy, memory, is_cached = self.solved_source(self.work.effort)
         return [sources.solved(policy, memory)._replace(is_cached=is_cached)]
 
     def _values_of(self, rules: RulePolicy) -> tuple[RewardValue, RewardValue]:

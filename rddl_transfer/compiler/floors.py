@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +40,7 @@ def reward_floors(reward: Expr, dynamics: Dynamics, objective: Objective) -> Rew
     flow = _Flow(a.number(reward), dynamics)
     everywhere = flow.floors(flow.valid, flow.valid)
     if _is_finite(everywhere)[0]:
-        no_ends = np.zeros((1, 0))
-        return RewardFloors(np.zeros(0, int), no_ends, no_ends, everywhere.first, everywhere.later)
+        return replace(everywhere, columns=np.zeros(0, int), low=np.zeros((1, 0)), high=np.zeros((1, 0)))
     if not flow.fluents:
         return None
     seeds = flow.around_start()
@@ -55,8 +55,8 @@ def reward_floors(reward: Expr, dynamics: Dynamics, objective: Objective) -> Rew
     kept = _is_finite(found)
     if not kept[0]:
         return None
-    return RewardFloors(
-        found.columns, found.low[kept], found.high[kept], found.first[kept], found.later[kept]
+    return replace(
+        found, low=found.low[kept], high=found.high[kept], first=found.first[kept], later=found.later[kept]
     )
 
 
@@ -132,7 +132,10 @@ class _Flow:
             for boxes in (starts, self.image(reached))
         )
         can_end = dynamics.termination is not FALSE or dynamics.breakable_invariants or dynamics.preconditions
-        return RewardFloors(self._columns, *starts, first, np.minimum(later, 0.0) if can_end else later)
+        highest = float(dynamics.range_of(self._reward).high)
+        return RewardFloors(
+            self._columns, *starts, first, np.minimum(later, 0.0) if can_end else later, highest
+        )
 
     def _intervals(self, boxes: Boxes) -> Intervals:
         valid = self._dynamics.range_of

@@ -44,7 +44,8 @@ def incumbent(compilation: Compilation, specs: Sequence[PolicySpec]) -> SourcePo
     """The best of the given policies in the target task, or else the solver's policy for the old reward."""
     with compilation.stages("source policy") as record:
         if not specs:
-            policy, memory, record["cached"] = compilation.solved_source()
+            # More effort is better spent on the target.
+            policy, memory, record["cached"] = compilation.solved_source(min(compilation.work.effort, 1.0))
             return as_source(policy, "the solver's policy for the old reward", memory)
         given = [compilation.sources(keeps=lambda: True).given(spec) for spec in specs]
         best = returns.best_of([each.policy for each in given], compilation.transfer.simulator, ())

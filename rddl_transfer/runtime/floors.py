@@ -17,6 +17,8 @@ class RewardFloors:
     high: np.ndarray
     first: np.ndarray
     later: np.ndarray
+    # No reward is above this, which may be inf.
+    highest: float
 
     def at(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first and the later floor of each state. They are -inf outside every box."""

@@ -116,7 +116,9 @@ class RolloutBatch:
         tail = np.where(self._alive, remaining * (later if plan.floors else self._paid), 0.0)
         totals = self._returns + tail
         # When to stop is only a matter of cost: a floor in place of the tail lowers every return.
-        doubt = (remaining * np.where(self._alive, np.abs(self._paid) + np.abs(later), 0.0)).mean(axis=1)
+        highest = plan.floors.highest if plan.floors else np.inf
+        spread = highest - later if highest < np.inf else np.abs(self._paid) + np.abs(later)
+        doubt = (remaining * np.where(self._alive, spread, 0.0)).mean(axis=1)
         allowed = TAIL_SHARE_OF_VALUE * np.abs(totals.mean(axis=1)) + TAIL_SHARE_OF_DEVIATION * totals.std(
             axis=1
         )

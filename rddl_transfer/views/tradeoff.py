@@ -11,9 +11,10 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from rddl_transfer.simulation.comparison import Estimate
 from rddl_transfer.views.figures import PALETTE, panels, plain, svg
 from rddl_transfer.views.pages import render
-from rddl_transfer.views.phrases import source_ranges, sweep_rows
+from rddl_transfer.views.phrases import source_ranges, sweep_rows, with_interval
 
 LONGEST_LABEL, MOST_LABELS = 60, 12
 
@@ -26,15 +27,16 @@ def sweep_page(
     given: Sequence[np.ndarray],
     solved: Sequence[np.ndarray],
 ) -> str:
-    """`given` and `solved` hold each term's mean return, for the source policies and the rows' policies."""
+    """`given` and `solved` hold the policies' returns, each shaped (episodes, terms)."""
     labels = [", ".join(row[name] for name in names) for row in rows]
     figure, axes = panels(2 if len(terms) > 1 else 1, size=(6.0, 4.2))
     _draw_returns(axes[0], ", ".join(names), labels, rows)
     if len(terms) > 1:
-        _draw_tradeoff(axes[1], terms, labels, np.array(given), np.array(solved))
+        _draw_tradeoff(axes[1], terms, labels, np.mean(given, axis=1), np.mean(solved, axis=1))
     policies = [*(["the source"] * len(given)), *labels]
     by_term = [
-        [label, *(f"{value:.5g}" for value in means)] for label, means in zip(policies, [*given, *solved])
+        [label, *(with_interval(*Estimate.of(term)) for term in totals.T)]
+        for label, totals in zip(policies, [*given, *solved])
     ]
     return render(
         "sweep.html.jinja",
