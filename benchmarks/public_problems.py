@@ -66,7 +66,7 @@ def row(name, record):
         return [name, record["failure"].splitlines()[0], *[""] * 9]
     manifest, output = record["solved"], record["evaluate"]["output"]
     no_op = next(entry for entry in json.loads(output[output.index("[\n") :]) if entry["policy"] == "no-op")
-    low, high = no_op["interval"] or (0, 0)
+    low, high = no_op["return_interval"] or (0, 0)
     values = manifest["values"]
     returns = [{"mean": no_op["return"], "low": low, "high": high}, values["before"], values["target_task"]]
     return [

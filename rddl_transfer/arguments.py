@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 PathLike = str | os.PathLike[str]
@@ -28,19 +28,3 @@ def setting_list(overrides: Overrides) -> list[str]:
 
 def rddl_value(value: Any) -> str:
     return value if isinstance(value, str) else str(value).lower()
-
-
-def from_runner() -> dict[str, Callable[..., Any]]:
-    """The compiler cannot import the runner, which stands above it. These import torch only when called."""
-
-    def train_dqn(*arguments: Any) -> Any:
-        from rddl_transfer.runner import source_dqn
-
-        return source_dqn.train_dqn(*arguments)
-
-    def read_run(path: Any) -> Any:
-        from rddl_transfer.runner.runs import trained
-
-        return trained.read_run(path)
-
-    return {"train_dqn": train_dqn, "read_run": read_run}

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rddl_transfer.arguments import (
     Overrides,
     PathLike,
     PathOrName,
     Policies,
-    from_runner,
     policy_list,
     setting_list,
 )
@@ -130,6 +130,22 @@ def solve(
         manifest["inputs"], inputs = earlier.manifest["inputs"], []
     write_artifact(folder, files, manifest, inputs)
     return Artifact(folder)
+
+
+def from_runner() -> dict[str, Callable[..., Any]]:
+    """The compiler cannot import the runner, which stands above it. These import torch only when called."""
+
+    def train_dqn(*arguments: Any) -> Any:
+        from rddl_transfer.runner import source_dqn
+
+        return source_dqn.train_dqn(*arguments)
+
+    def read_run(path: Any) -> Any:
+        from rddl_transfer.runner.runs import trained
+
+        return trained.read_run(path)
+
+    return {"train_dqn": train_dqn, "read_run": read_run}
 
 
 def _artifact(task: tuple[PathOrName | StoredArtifact, ...]) -> StoredArtifact | None:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rddl_transfer.arguments import PathLike, PathOrName, Policies, from_runner, policy_list, rddl_value
+from rddl_transfer.arguments import PathLike, PathOrName, Policies, policy_list, rddl_value
+from rddl_transfer.commands import from_runner
 from rddl_transfer.compiler.compiling import Compilation
 from rddl_transfer.compiler.options import Work
 from rddl_transfer.compiler.solver import SOURCE
