@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rddl_transfer.runtime.action_list import ActionList
 from rddl_transfer.runtime.actions import ActionSpace
 from rddl_transfer.runtime.chance_graph import ChanceGraph
 from rddl_transfer.runtime.objective import Objective
@@ -42,7 +41,7 @@ class Lookahead(Part):
     ) -> np.ndarray:
         if actions is not None:
             return self._looking_ahead(space, list(self._given(space, states, actions)), steps_left)[0]
-        assert isinstance(space, ActionList) and self.alike is not None
+        assert self.alike is not None
         distinct, which = np.unique(self.alike, return_inverse=True)
         return self._looking_ahead(space, list(self._all(space, states, distinct)), steps_left).T[:, which]
 
@@ -54,7 +53,7 @@ class Lookahead(Part):
             yield space.states.columns(rows), space.columns(chosen), space.is_legal(rows, chosen)[None]
 
     def _all(
-        self, space: ActionList, states: np.ndarray, distinct: np.ndarray
+        self, space: ActionSpace, states: np.ndarray, distinct: np.ndarray
     ) -> Iterator[tuple[Columns, Columns, np.ndarray]]:
         action, size = space.columns(distinct[:, None]), max(1, PAIRS_AT_ONCE // len(distinct))
         for first in range(0, max(len(states), 1), size):
