@@ -5,14 +5,16 @@ import pickle
 
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 
+from helpers import compile_small, real, within
+from rddl_transfer import InputError
 from rddl_transfer.simulation.agents import Agent, greedy_agent, policy_agent, source_agent
-from rddl_transfer.store.modules import load_module
 
 
 def test_agents_pickle_and_play_as_before(compiled):
     artifact = compiled("pick_and_place")
-    env, policy = artifact.pyrddlgym_env(), load_module(artifact.read("policy.py"), "policy.py")
+    env, policy = artifact.pyrddlgym_env(), artifact.policy
     for agent in (policy_agent(policy), source_agent(artifact.bound), greedy_agent(artifact.bound)):
         twin = pickle.loads(pickle.dumps(agent))
         assert twin.evaluate(env)["mean"] == agent.evaluate(env)["mean"] >= 4.0986
@@ -51,3 +53,16 @@ def test_the_environment_in_other_processes(compiled):
         workers.close()
     env.reset(seed=3)
     assert theirs == [env.step(1)[0].tolist() for _ in range(5)]
+
+
+def test_real_actions_are_a_box(tmp_path):
+    pvariables = real("x", 1.0) + " push : { action-fluent, real, default = 0.0 };"
+    limits = within(0, 2, "x") + " action-preconditions { push >= -x; push <= 2 - x; };"
+    artifact = compile_small(tmp_path, pvariables, "x' = x + push;", "K * x", limits, policy="push = 1 - x;")
+    env = artifact.gymnasium_env()
+    check_env(env, skip_render_check=True)
+    env.reset(seed=0)
+    state, _, terminated, _, info = env.step([0.2, 1.75])
+    assert (state.tolist(), terminated, info["action"].tolist()) == ([2.0], False, [0.0, 1.0])
+    with pytest.raises(InputError, match="cannot be listed"):
+        artifact.greedy_agent()

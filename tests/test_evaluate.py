@@ -1,12 +1,14 @@
 """`evaluate` against brute force and pyRDDLGym."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 
 import rddl_transfer
-from helpers import bundled, compile_small, real, within
-from rddl_transfer.errors import InputError
-from rddl_transfer.evaluation import evaluate
+from helpers import ROOT, bundled, compile_small, real, run, within
+from rddl_transfer import InputError, evaluate
 
 HIT = "hit : { state-fluent, bool, default = false };"
 # The return of a reward of 1 in each of a small task's 12 steps.
@@ -77,3 +79,50 @@ def test_bad_input(tmp_path, compiled):
         with pytest.raises(InputError, match=message):
             evaluate(*folders, **options)
     assert evaluate(good, episodes=1)[0]["return_interval"] is None
+
+
+def test_a_solved_artifact_beside_its_source_on_the_command_line(tmp_path, compiled):
+    artifact = compiled("reservoir", "negative")
+    solved = rddl_transfer.solve(artifact, output=tmp_path / "[bold]solved")
+    rows = json.loads(run("evaluate", solved.path, artifact.path, "--json", check=True).stdout)
+    assert [row["policy"] for row in rows][:5] == ["no-op", "random", "source", "greedy", "solved"]
+    assert [row["policy"] for row in rows].count("source") == 1
+    before, after = (solved.manifest["values"][name]["mean"] for name in ("before", "target_task"))
+    assert covers(rows[2], "return", before) and covers(rows[4], "difference", after - before)
+    assert f"the target task of {solved.path}" in run("evaluate", solved.path, check=True).stdout
+
+
+def test_with_no_source_policy_there_are_no_differences(tmp_path):
+    solved = rddl_transfer.solve(*bundled("pick_and_place"), scratch=True, output=tmp_path / "out")
+    rows = by_policy(evaluate(solved))
+    assert rows["source"]["left_out"] and rows["solved"]["difference"] is None
+    assert rows["solved"]["return"] == pytest.approx(solved.manifest["values"]["target_task"]["mean"])
+
+
+def test_a_stored_run_and_its_artifact(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stored/version-1.zip", tmp_path)
+    rows = by_policy(evaluate(tmp_path / "artifact", tmp_path / "finished"))
+    finished = rddl_transfer.Run(tmp_path / "finished")
+    for method, seed, episode, _, value in finished.curves:
+        if episode == finished.plan.episodes:
+            assert rows[f"{method} seed {seed}"]["return"] == pytest.approx(value)
+    assert len(rows) == 4 + len(finished.plan.methods) * finished.plan.seeds
+
+
+def test_a_new_run(tmp_path, compiled):
+    artifact = compiled("pick_and_place")
+    trained = rddl_transfer.train(artifact, tmp_path / "run", seeds=1, episodes=10)
+    played = rddl_transfer.load_agent(trained).evaluate(artifact.pyrddlgym_env())["mean"]
+    best = by_policy(evaluate(trained))["best"]
+    assert best["return"] == pytest.approx(played) and best["difference"] >= 0
+
+
+def test_real_actions_have_no_greedy_policy(tmp_path):
+    pvariables = HIT + " push : { action-fluent, real, default = 0.0 };"
+    limits = "action-preconditions { push >= 0; push <= 1; };"
+    task = (pvariables, "hit' = Bernoulli(0.5);", "K * push + hit", limits)
+    artifact = compile_small(tmp_path, *task, policy="push = 0.75;", objective="episode")
+    rows = by_policy(evaluate(artifact, simulator="pyrddlgym", episodes=40))
+    assert rows["greedy"]["left_out"] == "the actions cannot be listed"
+    assert rows["no-op"]["difference"] == pytest.approx(-1.5 * WEIGHT)
+    assert covers(rows["random"], "difference", -0.5 * WEIGHT)

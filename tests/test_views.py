@@ -11,7 +11,7 @@ import pytest
 
 import rddl_transfer
 from corpus import PROBLEMS
-from helpers import bundled, bundled_policy, run
+from helpers import bundled, bundled_policy, run, write_policy, write_task
 
 HOSTILE = "<script>document.title='run'</script> $x^$ [/bold]"
 # Reports any label that spills out of its box, any overlapping boxes, and any sideways scrolling of the page.
@@ -79,6 +79,28 @@ def test_the_page_of_a_large_or_continuous_diff(tmp_path, name, expected):
     artifact = rddl_transfer.diff(*problem.files, output=tmp_path / "out", **problem.change(tmp_path))
     rddl_transfer.inspect(artifact.path, html=tmp_path / "page.html")
     assert expected in in_browser(tmp_path / "page.html")
+
+
+def test_the_page_of_a_solved_artifact_shows_where_the_policies_differ(tmp_path):
+    # The source policy always goes. That pays only below the top, which takes three steps to reach.
+    pvariables = "n : { state-fluent, int, default = 0 };"
+    task = (pvariables, "n' = min[3, n + go];", "n - K * go", "state-invariants { n >= 0; n <= 3; };")
+    files, policy = write_task(tmp_path, *task), write_policy(tmp_path, "go = true;")
+    solved = rddl_transfer.solve(*files, set={"K": 2.0}, policy=policy, output=tmp_path / "out")
+    found = rddl_transfer.inspect(solved, html=tmp_path / "page.html")
+    assert (found["objective"], found["solved"]["improved"]) == ("episode", True)
+    weights = 0.9 ** np.arange(12)
+    assert found["values"]["before"]["mean"] == pytest.approx(weights @ (np.minimum(np.arange(12), 3) - 2))
+    text = re.sub(r"\s*(<[^>]*>\s*)+", "|", in_browser(tmp_path / "page.html"))
+    assert "|n = 3|9 to 1|go|no-op|9|9|" in text and "otherwise in 75.0% of" in text
+    assert "New policy's return in the target task" in text
+
+
+def test_a_page_replaces_only_a_page(tmp_path, compiled):
+    (tmp_path / "mine.html").write_text("mine")
+    with pytest.raises(rddl_transfer.InputError, match="mine.html"):
+        rddl_transfer.inspect(compiled("reservoir"), html=tmp_path / "mine.html")
+    assert (tmp_path / "mine.html").read_text() == "mine"
 
 
 def test_report(tmp_path, compiled):

@@ -13,6 +13,8 @@ EVALUATION_LEGEND = (
 )
 # An interval shows this many digits of its width, within the digits that an exact value shows.
 WIDTH_DIGITS, EXACT_DIGITS = 2, 6
+# Returns that differ by this share differ by rounding alone.
+SAME = 1e-12
 
 
 def evaluation_tables(rows: Sequence[dict[str, Any]]) -> dict[str, Rows]:
@@ -57,7 +59,9 @@ def _number(row: dict[str, Any], name: str, sign: str) -> str:
     if interval is None:
         return f"{mean:{sign}.{EXACT_DIGITS}g} [no interval]"
     low, high = interval
-    places = WIDTH_DIGITS - 1 - math.floor(math.log10(high - low)) if high > low else math.inf
+    if high - low <= SAME * abs(mean):
+        return f"{mean:{sign}.{EXACT_DIGITS}g} [in every episode]"
+    places = WIDTH_DIGITS - 1 - math.floor(math.log10(high - low))
     is_plain = places < EXACT_DIGITS and max(-low, high) < 10**9
-    form = f"{sign}.{max(int(places), 0)}f" if is_plain else f"{sign}.{EXACT_DIGITS}g"
+    form = f"{sign}.{max(places, 0)}f" if is_plain else f"{sign}.{EXACT_DIGITS}g"
     return f"{mean:{form}} [{low:{form}}, {high:{form}}]"

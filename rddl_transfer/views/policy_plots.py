@@ -91,7 +91,9 @@ def _draw_choices(
     if len(named) < len(taken):
         labels.append("another action")
     before, after = actions
-    changes = "Its action where they differ" if (before != after).any() else "They agree all over this slice"
+    changes = (
+        "New policy, only where they differ" if (before != after).any() else "They agree all over this slice"
+    )
     shown = {
         "Source policy": colour_of[before],
         "New policy": colour_of[after],
@@ -104,7 +106,7 @@ def _draw_choices(
         Patch(color=colour, label=plain(label[:LONGEST_LABEL])) for colour, label in zip(PALETTE, labels)
     ]
     if handles:
-        figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
+        figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)
 
 
 def _draw_values(
