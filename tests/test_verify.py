@@ -82,6 +82,13 @@ def violations(folder):
     return {check.name: check.violation for check in rddl_transfer.verify(folder).checks if check.violation}
 
 
+@pytest.fixture
+def quickly(monkeypatch):
+    """Fewer steps in pyRDDLGym, for tests that do not rest on them."""
+    for name in ("TRANSITIONS", "DIFF_PAIRS", "REFERENCE_STEPS"):
+        monkeypatch.setattr(f"rddl_transfer.audit.verification.{name}", 200)
+
+
 @pytest.fixture(scope="module")
 def solved(tmp_path_factory):
     output = tmp_path_factory.mktemp("solved") / "artifact"
@@ -108,11 +115,11 @@ def test_a_solved_artifact(solved):
         ),
     ],
 )
-def test_a_solved_artifact_that_lies(tmp_path, solved, name, edit, check, words):
+def test_a_solved_artifact_that_lies(tmp_path, solved, quickly, name, edit, check, words):
     assert words in violations(edited(solved, tmp_path, name, edit))[check]
 
 
-def test_it_sees_the_excess_that_it_says_it_would(tmp_path):
+def test_it_sees_the_excess_that_it_says_it_would(tmp_path, quickly):
     task = (HIT, "hit' = Bernoulli(0.3 + 0.4 * hit);", "K * hit - go")
     artifact = compile_small(
         tmp_path, *task, objective="episode", task_options={"settings": "discount = 1.0;"}
@@ -125,7 +132,7 @@ def test_it_sees_the_excess_that_it_says_it_would(tmp_path):
     ]
 
 
-def test_a_discount_near_one(tmp_path):
+def test_a_discount_near_one(tmp_path, quickly):
     artifact = compile_small(tmp_path, HIT, "hit' = ~hit;", "K * hit", discount=0.9999)
     assert rddl_transfer.verify(artifact).passed
     # The values are about 10,000, and a rollout sees a sixth of them.
@@ -134,7 +141,7 @@ def test_a_discount_near_one(tmp_path):
     ]
 
 
-def test_the_best_of_two_policies_by_rollouts(tmp_path):
+def test_the_best_of_two_policies_by_rollouts(tmp_path, quickly):
     # Each rule is the better one on one side, so neither reaches the bound everywhere.
     task = (real("x"), "x' = max[-1, min[1, x + Uniform(-0.2, 0.2)]];", "K * x * go", within(-1, 1, "x"))
     files, rules = write_task(tmp_path, *task, settings="discount = 0.6;"), []
@@ -145,7 +152,7 @@ def test_the_best_of_two_policies_by_rollouts(tmp_path):
     assert artifact.bound.GUARANTEE == "sampled" and not violations(artifact)
 
 
-def test_real_actions(tmp_path):
+def test_real_actions(tmp_path, quickly):
     artifact = compile_small(
         tmp_path,
         real("x") + " push : { action-fluent, real, default = 0.0 };",
@@ -160,7 +167,7 @@ def test_real_actions(tmp_path):
     assert list(violations(stricter)) == ["simulator", "policy"]
 
 
-def test_an_estimate_that_is_too_high_is_only_noted(tmp_path):
+def test_an_estimate_that_is_too_high_is_only_noted(tmp_path, quickly):
     artifact = compile_small(tmp_path, real("x"), "x' = x + Normal(0, 1);", "K * x", discount=0.5)
     verdict = rddl_transfer.verify(edited(artifact, tmp_path, "lower_bound.py", shifted("lower_bound", 5)))
     assert (

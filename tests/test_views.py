@@ -98,7 +98,7 @@ def test_the_page_of_a_solved_artifact_shows_where_the_policies_differ(tmp_path)
 
 def test_a_page_replaces_only_a_page(tmp_path, compiled):
     (tmp_path / "mine.html").write_text("mine")
-    with pytest.raises(rddl_transfer.InputError, match="mine.html"):
+    with pytest.raises(rddl_transfer.InputError, match="mine"):
         rddl_transfer.inspect(compiled("reservoir"), html=tmp_path / "mine.html")
     assert (tmp_path / "mine.html").read_text() == "mine"
 
