@@ -41,7 +41,7 @@ def test_the_module_works_alone(tmp_path, compiled, source_q):
     script = (
         "import sys, numpy.random; before = set(sys.modules); import moved\n"
         "print(moved.lower_bound(moved.encode([{'x': 5.0, 'y': 2.0, 'has-object': True}]))[0, 0])\n"
-        "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+        "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {'numpy'})"
     )
     value, imported = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split(
         "\n", 1
@@ -102,7 +102,9 @@ def test_the_cache_is_keyed_by_content(tmp_path, monkeypatch):
         artifact = rddl_transfer.compile(
             PAIR[0], source, output=tmp_path / "out", **{"policy": POLICY} | options
         )
-        return next(stage["cached"] for stage in artifact.manifest["stages"] if stage["name"] == "Q_s")
+        return next(
+            stage["cached"] for stage in artifact.manifest["stages"] if stage["name"] == "Q_s and Q_d"
+        )
 
     (tmp_path / "policy.rddl").write_text(POLICY.read_text().replace("x < 5.0", "x < 6.0"))
     assert [is_cached(), is_cached(set={"PAY(far)": 3})] == [False, True]

@@ -1,6 +1,9 @@
-"""Every kind of source policy becomes RDDL rules, and the bound is that of those very rules."""
+"""What each kind of source policy is compiled as, and that the bound is that of this very policy."""
 
 import json
+import shutil
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +13,11 @@ from stable_baselines3 import DQN
 import rddl_transfer
 import reference
 from hand_models import MODELS, solve
-from helpers import bundled, real, within, write_task
-from rddl_transfer import InputError
+from helpers import bundled, real, run, within, write_policy, write_task
+from rddl_transfer import InputError, improve
 from rddl_transfer.policy.stored_network import outputs
+from rddl_transfer.simulation.agents import policy_agent
+from teaching import walker
 
 PAIR = bundled("powergen")
 
@@ -67,7 +72,7 @@ def test_a_second_target_costs_only_its_diff(trained, tmp_path):
     )
     assert [stage["name"] for stage in second.manifest["stages"] if stage.get("cached")] == [
         "source policy",
-        "Q_s",
+        "Q_s and Q_d",
     ]
     assert second.read("policy.rddl") == trained.read("policy.rddl")
 
@@ -103,7 +108,9 @@ def test_a_stable_baselines3_file(tmp_path, compiled):
     states = artifact.arrays("survey.npz")["states"]
     theirs = model.q_net(torch.tensor(states, dtype=torch.float32)).detach().numpy()
     assert outputs(artifact.arrays("source_network.npz"), states) == pytest.approx(theirs, abs=1e-4)
-    assert artifact.manifest["policy"]["tree_return"] >= artifact.manifest["policy"]["teacher_return"] - 0.5
+    solved = solve("powergen", {}, artifact.bound.ACTIONS)
+    actions = model.predict(solved.array, deterministic=True)[0]
+    assert source_return(artifact.bound) >= solved.q_policy(actions, 20)[0, actions[0]] - 0.5
     with pytest.raises(InputError, match="for another task"):
         rddl_transfer.compile(*bundled("reservoir"), policy=tmp_path / "dqn.zip", output=tmp_path / "other")
 
@@ -150,3 +157,95 @@ def test_a_random_callable_is_refused(tmp_path):
         rddl_transfer.compile(
             *PAIR, policy=lambda states: generator.integers(8, size=len(states)), output=tmp_path / "out"
         )
+
+
+def test_a_list_of_rules_is_copied_exactly_where_nothing_can_be_proven(tmp_path):
+    def first_down(states):
+        return np.where(states.all(axis=1), 0, 1 + states.argmin(axis=1))
+
+    artifact = rddl_transfer.compile("SysAdmin_MDP_ippc2011", 3, policy=first_down, output=tmp_path / "out")
+    states, report = artifact.arrays("survey.npz")["states"], artifact.manifest["policy"]
+    assert (artifact.bound.source_action(states) == first_down(states)).all()
+    assert (report["leaves"], report["tree_return"]) == (21, report["teacher_return"])
+
+
+def test_a_plan_is_copied_into_a_network_that_reads_the_step(tmp_path, monkeypatch):
+    class Plan:
+        def reset(self):
+            self.step = 0
+
+        def sample_action(self, seen):
+            self.step += 1
+            return {"go": self.step > 6}
+
+    monkeypatch.setattr(improve, "imitate", partial(improve.imitate, effort=0.02))
+    files = write_task(tmp_path, real("x"), "x' = sin[x] + Normal(0, 1);", "K * go * (1 + cos[x])")
+    artifact = rddl_transfer.compile(*files, policy=Plan(), objective="episode", output=tmp_path / "out")
+    report = artifact.manifest["policy"]
+    assert report["form"] == "network" and not artifact.holds("policy.rddl")
+    assert report["network_return"] == pytest.approx(report["teacher_return"], rel=0.02)
+    assert artifact.bound.source_action(np.zeros((2, 1)), [10, 3]).tolist() == [0, 1]
+
+
+def test_a_python_file(tmp_path):
+    files, path = walker(tmp_path), tmp_path / "mine.py"
+    (tmp_path / "neighbour_of_mine.py").write_text("LIMIT = 3")
+    text = "from neighbour_of_mine import LIMIT\ndef policy(seen):\n    return {'go': seen['x'] < LIMIT}\n"
+    path.write_text(text + "if __name__ == '__main__':\n    raise SystemExit")
+    bound = rddl_transfer.compile(*files, policy=path, output=tmp_path / "out").bound
+    assert bound.source_action(np.arange(7.0)[:, None]).tolist() == [1, 1, 1, 0, 0, 0, 0]
+    for content, message in [
+        ("", "must define `policy`"),
+        ("def policy(:", r"mine\.py:1:12: "),
+        ("import absent_module", r"mine\.py:1:1: ModuleNotFoundError"),
+        ("policy = lambda seen: {'og': 1}", r"mine\.py: unknown action fluent"),
+    ]:
+        path.write_text(content)
+        with pytest.raises(InputError, match=message):
+            rddl_transfer.compile(*files, policy=path, output=tmp_path / "out")
+    path.write_text(text.replace("LIMIT}", "LIMIT + 1 // int(5 - seen['x'])}"))
+    result = run("compile", *files, "--policy", path, "-o", tmp_path / "out")
+    assert result.returncode == 2 and result.stderr.startswith(f"{path}:3:39: ZeroDivisionError")
+
+
+def test_an_artifacts_rules_keep_the_non_fluents_that_they_were_written_for(tmp_path, caplog):
+    domain, instance = walker(tmp_path)
+    policy = write_policy(tmp_path, "go = x < K + 2;")
+    policy = rddl_transfer.compile(domain, instance, policy=policy, output=tmp_path / "first")
+    domain.write_text(
+        domain.read_text().replace("default = 1.0", "default = 3.0").replace("2 * go", "3 * go")
+    )
+    for name in ("second", "third"):
+        policy = rddl_transfer.compile(domain, instance, policy=policy, output=tmp_path / name)
+        assert policy.bound.source_action(np.arange(7.0)[:, None]).tolist() == [1, 1, 1, 0, 0, 0, 0]
+        assert policy.manifest["guarantee"] == "proven"
+    agent = policy_agent(rddl_transfer.load_artifact(tmp_path / "first").policy)
+    (tmp_path / "first/policy.rddl").write_text("edited")
+    for policy in (
+        tmp_path / "first",
+        tmp_path / "first/policy.py",
+        agent,
+    ):
+        bound = rddl_transfer.compile(domain, instance, policy=policy, output=tmp_path / "out").bound
+        assert bound.source_action(np.arange(7.0)[:, None]).tolist() == [1, 1, 1, 0, 0, 0, 0]
+    assert "pass that file to use the edits" in caplog.text
+    with pytest.raises(InputError, match="for another task: its state fluents differ"):
+        rddl_transfer.compile(*PAIR, policy=tmp_path / "first", output=tmp_path / "out")
+
+
+def test_what_version_1_stored(tmp_path, compiled):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "version-1.zip", tmp_path)
+    pair, original = bundled("pick_and_place"), compiled("pick_and_place")
+    states = original.arrays("survey.npz")["states"]
+    for name in ("rules", "module"):
+        bound = rddl_transfer.compile(*pair, policy=tmp_path / "artifact", output=tmp_path / name).bound
+        assert (bound.source_action(states) == original.bound.source_action(states)).all()
+        (tmp_path / "artifact/policy.rddl").write_text("edited")
+    for method in ("dqn", "md-dqn-plus"):
+        weights = tmp_path / f"finished/weights/{method}-0.npz"
+        artifact = rddl_transfer.compile(*pair, policy=weights, output=tmp_path / "out")
+        agent = rddl_transfer.load_agent(tmp_path / "finished", method, 0)
+        earned = agent.evaluate(artifact.pyrddlgym_env())["mean"]
+        assert artifact.manifest["values"]["target_task"]["mean"] == pytest.approx(earned)
+    again = rddl_transfer.compile(*pair, policy=tmp_path / "finished", output=tmp_path / "artifact")
+    assert again.manifest["format_version"] == 2 and again.manifest["policy"]["kind"] == "run"

@@ -76,11 +76,11 @@ class Compilation:
         """Where `keeps` holds, a policy that can be embedded stays as it is, and no tree is tried."""
         transfer, options = self.transfer, self.options
         return SourcePolicies(
-            transfer.pair,
-            transfer.dynamics,
-            transfer.objective,
+            transfer,
             is_provable=lambda rules: not any(value.sampled for value in self._values_of(rules)),
             proves_any_policy=keeps,
+            seed=self.work.seed,
+            device=self.work.device,
             use_cache=options.cache,
             wants_q_network=options.source_q == "network",
             **self.from_runner,

@@ -5,19 +5,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rddl_transfer.compiler.transfer import Transfer
 from rddl_transfer.emit.modules import policy_source, simulator_source
 from rddl_transfer.errors import InputError, Source
 from rddl_transfer.language.files import File
 from rddl_transfer.language.parser import parse
-from rddl_transfer.model.diff import Pair
-from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import TRUE
 from rddl_transfer.policy.extraction import SMALL_LOSS, Extractor
 from rddl_transfer.policy.outputs import RunReader, artifact_rules
@@ -59,9 +58,7 @@ class SourcePolicy(NamedTuple):
 
 @dataclass(eq=False)
 class SourcePolicies:
-    pair: Pair
-    dynamics: Dynamics
-    objective: Objective
+    transfer: Transfer
     is_provable: Callable[[RulePolicy], bool]
     # These two come from the runner, which stands above the compiler.
     train_dqn: Callable[[Simulator, int | None], tuple[Arrays, int]]
@@ -84,7 +81,7 @@ class SourcePolicies:
                 return found
             if not teacher.policy:
                 warn_of_illegal_actions(teacher, self._task)
-            if teacher.reads_the_clock and not self.objective.is_episode:
+            if teacher.reads_the_clock and not self.transfer.objective.is_episode:
                 log.warning(
                     "the policy depends on the step, which the discounted objective does not show it; "
                     "use --objective episode to keep that"
@@ -94,31 +91,26 @@ class SourcePolicies:
 
     def solved(self, policy: Policy, memory: Arrays | None) -> SourcePolicy:
         """The solver's policy for the source's reward."""
-        objective = self.objective
-
-        def wish(states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
-            clock = objective.steps_left(np.minimum(steps_left, objective.horizon), len(states))
-            return policy.act(self._task.space, states, clock)
-
         report = {"kind": "solved", "origin": "the solver's policy for the old reward"}
-        teacher = Teacher(report, wish, policy=policy, memory=memory)
+        teacher = Teacher(report, actor_of(policy, self._task.simulator), policy=policy, memory=memory)
         source = self._as_tree(teacher) or self._as_it_is(teacher)
         assert source
         return source
 
     def trained(self, episodes: int | None) -> SourcePolicy:
         """The paper's route: a DQN, and then a tree."""
-        if self.dynamics.joint_actions is None:
+        if self.transfer.dynamics.joint_actions is None:
             raise InputError(
                 "a DQN needs actions that can be listed; without --source-episodes the solver is used"
             )
-        source = self.pair.source.task
+        dynamics, discount = self.transfer.source_dynamics, self.transfer.objective.discount
+        horizon = dynamics.task.horizon
         # A tree has no clock, so its DQN learns a discounted value under either objective.
-        discount = self.objective.discount if self.objective.discount < 1 else 1 - 1 / source.horizon
-        code = self._simulator_source(Objective("discounted", discount, source.horizon))
+        objective = Objective("discounted", discount if discount < 1 else 1 - 1 / horizon, horizon)
+        code = simulator_source(dynamics, self.transfer.pair.source_reward, objective)
 
         def train() -> Arrays:
-            task = SourceTask(self._source_dynamics, load_module(code, "simulator.py"))
+            task = SourceTask(dynamics, load_module(code, "simulator.py"))
             network, count = self.train_dqn(task.simulator, episodes)
             report = {"kind": "trained", "origin": f"a DQN trained for {count} episodes", "episodes": count}
             teacher = network_teacher(report, network, task.space)
@@ -129,30 +121,19 @@ class SourcePolicies:
         return self._from_written(arrays)._replace(q_network=arrays, is_cached=found)
 
     @cached_property
-    def _source_dynamics(self) -> Dynamics:
-        source = self.pair.source
-        values = (source.task.value(*fluent.payload) for fluent in self.dynamics.states)
-        start = tuple(float(source.constant(value).payload) for value in values)
-        return replace(self.dynamics, task=source.task, start=start)
-
-    @cached_property
     def _task(self) -> SourceTask:
-        return SourceTask(self._source_dynamics, load_module(self._code, "simulator.py"))
+        return SourceTask(self.transfer.dynamics, load_module(self._code, "simulator.py"))
 
     @cached_property
     def _code(self) -> str:
-        source = self.pair.source.task
-        discount = source.discount if self.objective.is_episode else self.objective.discount
-        return self._simulator_source(Objective(self.objective.name, discount, source.horizon))
-
-    def _simulator_source(self, objective: Objective) -> str:
-        return simulator_source(self._source_dynamics, self.pair.source_reward, objective)
+        transfer = self.transfer
+        return simulator_source(transfer.dynamics, transfer.pair.source_reward, transfer.objective)
 
     def _rules_file(self, path: Path) -> SourcePolicy:
         if path.suffix.lower() == ".json":
-            rules = self._read(xadd_policy_text(path, self.dynamics))
+            rules = self._read(xadd_policy_text(path, self.transfer.dynamics))
             return self._of_rules(rules, {"kind": "xadd", "origin": "XADD files"})
-        rules = read_rules(File.read(path), self.pair.source.task, self.dynamics)
+        rules = read_rules(File.read(path), self.transfer.pair.source.task, self.transfer.dynamics)
         return self._of_rules(rules, {"kind": "rddl", "origin": "RDDL rules"})
 
     def _artifacts_rules(self, path: Path, teacher: Teacher) -> SourcePolicy | None:
@@ -160,9 +141,10 @@ class SourcePolicies:
         held = artifact_rules(artifact) if artifact and not teacher.reads_the_clock else None
         if not held:
             return None
-        rules, task = read_rules(*held, self.dynamics), self._task
+        rules, task = read_rules(*held, self.transfer.dynamics), self._task
         # Rules that the artifact itself took from another may have read other non-fluents than its own.
-        states, steps_left = task.states, np.full(len(task.states), task.simulator.HORIZON)
+        states = task.states
+        steps_left = task.simulator.HORIZON - np.arange(len(states)) % task.simulator.HORIZON
         acts = actor_of(rules.policy, task.simulator)(states, steps_left)
         if not same_actions(acts, teacher.actor(task.space)(states, steps_left)).all():
             return None
@@ -172,7 +154,7 @@ class SourcePolicies:
 
     def _as_tree(self, teacher: Teacher) -> SourcePolicy | None:
         """Only an exact copy of a policy that cannot be embedded, or a tree that earns a proof."""
-        if self.dynamics.joint_actions is None:
+        if self.transfer.dynamics.joint_actions is None:
             return None
         is_forced = self.wants_q_network and teacher.q_network is not None
         if teacher.policy and not is_forced and (self.proves_any_policy() or not self._may_be_proven):
@@ -189,7 +171,7 @@ class SourcePolicies:
             return self._written(tree, teacher, self._task) if is_forced or loss <= SMALL_LOSS else {}
 
         if teacher.policy:
-            text = policy_source(teacher.policy, self.dynamics, self.objective)
+            text = policy_source(teacher.policy, self.transfer.dynamics, self.transfer.objective)
             arrays, _ = self._cached(
                 f"tree {is_forced} {teacher.report} {sha256(text + self._code)}", extract
             )
@@ -212,7 +194,7 @@ class SourcePolicies:
 
         task = self._task
         copy = improve.imitate(
-            improve.Task(task.dynamics, self.pair.source_reward, task.simulator),
+            improve.Task(task.dynamics, self.transfer.pair.source_reward, task.simulator),
             teacher.actor(task.space),
             seed=self.seed,
             device=self.device,
@@ -225,11 +207,11 @@ class SourcePolicies:
     @cached_property
     def _may_be_proven(self) -> bool:
         """A task that does not fit under the simplest tree fits under none."""
-        return self.is_provable(self._read(tree_text(0, self.dynamics)))
+        return self.is_provable(self._read(tree_text(0, self.transfer.dynamics)))
 
     def _written(self, tree: Tree, teacher: Teacher, task: SourceTask) -> Arrays:
         """The tree and its report as arrays, which the cache can hold."""
-        text = tree_text(tree, self.dynamics)
+        text = tree_text(tree, self.transfer.dynamics)
         measured = compare_copy(teacher, actor_of(self._read(text).policy, task.simulator), "tree", task)
         report = teacher.report | measured | {"leaves": len(leaf_actions(tree))}
         return {"text": np.array(text), "report": np.array(json.dumps(report))}
@@ -238,16 +220,16 @@ class SourcePolicies:
         return self._of_rules(self._read(str(arrays.pop("text"))), json.loads(str(arrays.pop("report"))))
 
     def _cached(self, key: str, compute: Callable[[], Arrays]) -> tuple[Arrays, bool]:
-        task = self.dynamics.task
+        task = self.transfer.dynamics.task
         # The text of a tree also depends on the objects, and on which of their types are enums.
         names = (task.objects, [definition.members is None for definition in task.domain.types])
         return cached(f"source policy {key} {names}", compute, enabled=self.use_cache)
 
     def _read(self, text: str) -> RulePolicy:
         source = Source("policy.rddl", text)
-        return read_rules(File(source, parse(source)), self.pair.source.task, self.dynamics)
+        return read_rules(File(source, parse(source)), self.transfer.pair.source.task, self.transfer.dynamics)
 
     def _of_rules(self, rules: RulePolicy, report: dict[str, Any]) -> SourcePolicy:
-        fallback = UNLISTED_FALLBACK if self.dynamics.joint_actions is None else LISTED_FALLBACK
+        fallback = UNLISTED_FALLBACK if self.transfer.dynamics.joint_actions is None else LISTED_FALLBACK
         added = {"fallback": None if rules.is_allowed is TRUE else fallback}
         return SourcePolicy(rules.policy, rules, {"form": "rules"} | report | added)

@@ -23,7 +23,12 @@ RunReader = Callable[[Path], Any]
 
 
 def module_teacher(
-    content: bytes, path: Path, task: SourceTask, report: dict[str, Any], **known: Arrays | None
+    content: bytes,
+    path: Path,
+    task: SourceTask,
+    report: dict[str, Any],
+    memory: Arrays | None = None,
+    network: Arrays | None = None,
 ) -> Teacher:
     """`content` is a policy.py, or the lower_bound.py of an artifact that has none."""
     is_bound = path.name == "lower_bound.py"
@@ -35,8 +40,8 @@ def module_teacher(
         return policy.call(policy.entry, states, steps_left)
 
     states, steps_left = task.probes
-    reads_the_clock = not np.array_equal(wish(states, steps_left), wish(states, np.ones_like(steps_left)))
-    memory, network = known.get("memory"), known.get("q_network")
+    later = 1 + np.arange(len(states)) % task.simulator.HORIZON
+    reads_the_clock = not np.array_equal(wish(states, steps_left), wish(states, later))
     return Teacher(report, wish, None, policy, memory, network, reads_the_clock)
 
 
@@ -44,9 +49,7 @@ def artifact_teacher(artifact: StoredArtifact, task: SourceTask) -> Teacher:
     name = POLICY if artifact.holds(POLICY) else "lower_bound.py"
     memory, network = (artifact.arrays(held) if artifact.holds(held) else None for held in (MEMORY, NETWORK))
     report = {"kind": "artifact", "origin": f"the policy of the artifact {artifact.path.absolute().name}"}
-    return module_teacher(
-        artifact.read(name), artifact.path / name, task, report, memory=memory, q_network=network
-    )
+    return module_teacher(artifact.read(name), artifact.path / name, task, report, memory, network)
 
 
 def artifact_rules(artifact: StoredArtifact) -> tuple[File, Task] | None:

@@ -1,4 +1,4 @@
-"""How near a copy comes to its teacher, on episodes of the source task that chose nothing."""
+"""How near a copy comes to its teacher, under the old reward, on episodes that chose nothing."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ log = logging.getLogger("rddl_transfer")
 
 @dataclass(frozen=True, eq=False)
 class SourceTask:
-    """The shared dynamics with the source's start, horizon and reward. Teachers are read and judged here."""
+    """Where a teacher is read, copied and judged: the old reward, from the start where it will be used."""
 
     dynamics: Dynamics
     simulator: Simulator

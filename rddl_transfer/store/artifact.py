@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rddl_transfer.errors import InputError
 from rddl_transfer.store import journal
-from rddl_transfer.store.folders import Arrays, check_free, check_shape, read_json, read_npz, writing
+from rddl_transfer.store.folders import Arrays, check_shape, read_json, read_npz, writing
 from rddl_transfer.store.journal import sha256
 from rddl_transfer.store.modules import load_module
 from rddl_transfer.store.shapes import MANIFEST_SHAPE, SUMMARY_SHAPE
@@ -47,7 +47,7 @@ class StoredArtifact:
         if not self.is_compiled and os.path.isfile(self.path / SUMMARY):
             raise InputError(f"{self.path}: this holds only a diff, with no {MANIFEST}; run `compile` first")
         record = read_json(self.path / MANIFEST, "artifact", FORMAT_VERSION, {"policy": {"kind": str}})
-        if record["format_version"] == 1 or "objective" not in record:
+        if record["format_version"] == 1:
             record = _from_version_1(record)
         check_shape(self.path / MANIFEST, "artifact", record, MANIFEST_SHAPE)
         for name in record["files"]:
@@ -109,18 +109,3 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
         and origin.format(**{key: policy.get(key) for key in ("episodes", "method", "seed")}),
     }
     return record | {"objective": "discounted", "solved": None, "values": {}, "policy": policy | added}
-
-
-def replaceable_files(folder: Path, *, compiled: bool) -> set[str]:
-    """The files in `folder` that an earlier run of ours wrote. A folder that is not ours is refused."""
-    stored = StoredArtifact(folder)
-    try:
-        stored.manifest if stored.is_compiled else stored.summary  # noqa: B018
-    except InputError:
-        check_free(folder, "an rddl-transfer artifact")
-        return set()
-    if stored.is_compiled and not compiled:
-        raise InputError(
-            f"{folder}: this holds a compiled artifact, which a diff would replace; choose another -o"
-        )
-    return {*DIFF_FILES, MANIFEST, *(stored.manifest["files"] if stored.is_compiled else ())}

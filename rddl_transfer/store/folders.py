@@ -77,8 +77,6 @@ def replace_folder(
 ) -> None:
     """Put `files` in place of the `earlier` ones, given by their hashes. All else in the folder is kept."""
     with writing(folder):
-        if isinstance(earlier, set):
-            earlier = {n: journal.sha256((folder / n).read_bytes()) for n in earlier if (folder / n).exists()}
         if _exists(folder):
             journal.replace_files(folder, files, earlier or {})
             return
