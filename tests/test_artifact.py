@@ -41,7 +41,8 @@ def test_the_module_works_alone(tmp_path, compiled, source_q):
     script = (
         "import sys, numpy.random; before = set(sys.modules); import moved\n"
         "print(moved.lower_bound(moved.encode([{'x': 5.0, 'y': 2.0, 'has-object': True}]))[0, 0])\n"
-        "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {'numpy'})"
+        "new = {name.split('.')[0] for name in set(sys.modules) - before}\n"
+        "print(new - sys.stdlib_module_names - {'numpy'})"
     )
     value, imported = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split(
         "\n", 1

@@ -95,6 +95,7 @@ def as_dict_with_other_actions(env):
         (DQN, lambda env: env, True),
         (DQN, normalised, True),
         (DQN, scaled, False),
+        (DQN, lambda env: Shifted(env.simulator), False),
         (PPO, normalised, False),
         (A2C, as_dict_with_other_actions, False),
     ],
@@ -135,7 +136,21 @@ class Own(gymnasium.Env):
         return np.array([seen["water___t2"], seen["water___t1"]], np.float32) / 10 - 5
 
 
-@pytest.mark.parametrize("wrap", [Switches, Own])
+def timed(env):
+    return wrappers.TimeAwareObservation(wrappers.TimeLimit(Own(env), 20))
+
+
+class Shifted(TargetEnv):
+    def reset(self, **options):
+        seen, info = super().reset(**options)
+        return seen - 50, info
+
+    def step(self, action):
+        seen, *rest = super().step(action)
+        return seen - 50, *rest
+
+
+@pytest.mark.parametrize("wrap", [Switches, Own, timed])
 def test_a_model_on_pyrddlgym(task, tmp_path, wrap):
     env = rddl_env(FILES, vectorized=wrap is Switches)
     model = trained(PPO, normalised(wrap(env)), "MultiInputPolicy" if wrap is Switches else "MlpPolicy")
@@ -155,7 +170,7 @@ def test_real_actions_that_were_rescaled(tmp_path, monkeypatch):
     states = task.states[:50]
     space, chosen = task.space, model.predict(states, deterministic=True)[0]
     expected = space.low + (chosen + 1) / 2 * (space.high - space.low)
-    assert teacher_of(model, task).wish(states, np.ones(50)) == pytest.approx(expected, abs=1e-4)
+    assert teacher_of(model, task).wish(states, np.ones(50, int)) == pytest.approx(expected, abs=1e-4)
     model.save(tmp_path / "model.zip")
     with pytest.raises(InputError, match="as if rescaled"):
         teacher_of(tmp_path / "model.zip", task)

@@ -97,6 +97,7 @@ def test_an_agent_that_remembers_or_draws_is_refused(files, task):
         (lambda states: np.zeros((len(states), 4)), "it gave shape"),
         (lambda states: np.full((len(states), 9), np.nan), "NaN"),
         (lambda state: state[0] < 1, "it gave shape"),
+        (lambda state: np.argmin(state), "it gave shape"),
         (Ground, "pass an instance"),
         (3, "found int"),
     ],

@@ -99,6 +99,10 @@ class _Watched(dict[str, Any]):
         self.was_read = True
         return super().items()
 
+    def values(self) -> Any:
+        self.was_read = True
+        return super().values()
+
 
 def _takes_arrays(function: Callable[[Any], Any], task: SourceTask, dicts: Dicts) -> bool:
     """If neither signature works, the error is that of the one which it was written for."""
@@ -118,7 +122,7 @@ def _takes_arrays(function: Callable[[Any], Any], task: SourceTask, dicts: Dicts
         if seen.was_read:
             raise
         raise with_arrays from None
-    if seen.was_read or isinstance(answer, Mapping) or isinstance(with_arrays, InputError):
+    if seen.was_read or isinstance(answer, Mapping):
         return False
     raise with_arrays
 

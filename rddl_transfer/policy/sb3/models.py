@@ -56,14 +56,18 @@ def _teacher(
 ) -> Teacher:
     space: spaces.Space = (outer.inner or model).observation_space
 
-    def wish(states: np.ndarray, _: np.ndarray) -> np.ndarray:
-        seen = inner.observations(states) if inner else states.astype(space.dtype)
+    def wish(states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        steps = task.simulator.HORIZON - steps_left
+        seen = inner.observations(states, steps) if inner else states.astype(space.dtype)
         masks = task.space.legal(states) if task.space.is_listed and not inner else None
         chosen = outer.actions(predicted(model.policy, outer.observations(seen), masks))
-        return inner.actions(states, chosen) if inner else plain_actions(chosen, task)
+        return inner.actions(states, steps, chosen) if inner else plain_actions(chosen, task)
 
     check_repeatable(wish, task)
-    return Teacher(report, remembering(wish) if inner else wish)
+    if inner is None:
+        return Teacher(report, wish)
+    is_timed = inner.reads_the_clock
+    return Teacher(report, remembering(wish, reads_the_clock=is_timed), reads_the_clock=is_timed)
 
 
 def _inside(outer: VectorWrappers, normalisers: list[VecNormalize]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ PASSIVE = (
     gymnasium.wrappers.RecordEpisodeStatistics, vec_env.VecMonitor, vec_env.VecCheckNan,
     vec_env.VecVideoRecorder,
 )  # fmt: skip
-REMEMBERS = "the policy is stateful: its wrappers show it more than the state, and a bound cannot follow that"
+REMEMBERS = "the policy is stateful: its wrappers remember earlier states, and a bound cannot follow that"
 
 
 @dataclass
@@ -51,20 +51,29 @@ class Wrappers:
         self._space = env.observation_space
         self._base: Any = None
         self._env = self._with_puppet(env)
-        # Whether nothing stands between the model and the environment at the bottom.
-        self.is_bare = type(_innermost_active(env)) is type(self._base) and not self._is_rddl
         self.is_known = isinstance(self._base, TargetEnv | RDDLEnv)
+        # Whether the model met the environment at the bottom directly, and that may be gymnasium_env().
+        is_plain = type(self._base) is TargetEnv or not self.is_known
+        self.is_bare = is_plain and _innermost_active(env) is self._base
+        self._any_action = copy.deepcopy(env.action_space).sample()
+        # Where the wrappers show the time, a copy of them after each number of steps.
+        self._after_steps: list[Any] = []
         if self.is_known:
             self._check()
 
-    def observations(self, states: np.ndarray) -> Any:
-        return _stacked([self._show(seen) for seen in self._raw(states)], self._space)
+    @property
+    def reads_the_clock(self) -> bool:
+        return bool(self._after_steps)
 
-    def actions(self, states: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    def observations(self, states: np.ndarray, steps: np.ndarray) -> Any:
+        return _stacked([self._show(*asked)[1] for asked in zip(self._raw(states), steps)], self._space)
+
+    def actions(self, states: np.ndarray, steps: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         arrived = []
-        for seen, action in zip(self._raw(states), chosen):
-            self._show(seen)
-            self._env.step(action)
+        for seen, step, action in zip(self._raw(states), steps, chosen):
+            env, _ = self._show(seen, step)
+            self._cue.actions.clear()
+            env.step(action)
             if len(self._cue.actions) != 1:
                 raise InputError("the model's wrappers do not take one step of the task for each action")
             arrived.append(self._cue.actions.pop())
@@ -81,36 +90,54 @@ class Wrappers:
             return self._dicts.observations(states, as_tensors=self._base.vectorized)
         return list(states.copy())
 
-    def _show(self, seen: Any) -> Any:
+    def _show(self, seen: Any, step: int) -> tuple[Any, Any]:
+        """The wrappers as they are on meeting this state in this step, and what they make of it."""
         self._cue.observation = seen
-        self._cue.actions.clear()
-        return copy.deepcopy(self._env.reset()[0])
+        if not (step and self._after_steps):
+            return self._env, copy.deepcopy(self._env.reset()[0])
+        env = _twins(self._after_steps[step - 1])
+        return env, copy.deepcopy(env.step(self._any_action)[0])
+
+    def _episode(self, states: np.ndarray) -> tuple[Any, list[Any]]:
+        """What the wrappers make of these states in turn, and a copy of the wrappers after each."""
+        first, *later = self._raw(states)
+        shown, copies = [self._show(first, 0)[1]], [_twins(self._env)]
+        for seen in later:
+            self._cue.observation = seen
+            shown.append(copy.deepcopy(self._env.step(self._any_action)[0]))
+            copies.append(_twins(self._env))
+        return _stacked(shown, self._space), copies
 
     def _check(self) -> None:
         if self._is_rddl:
             self._dicts.check_model(self._base.model, "this model")
         else:
             check_same_task(self._base.simulator, self._task.simulator, "this model")
-        states, _ = self._task.probes
-        self._show(self._raw(states)[-1])
-        in_turn, action = [], copy.deepcopy(self._env.action_space).sample()
-        for seen in self._raw(states):
-            self._cue.observation = seen
-            in_turn.append(copy.deepcopy(self._env.step(action)[0]))
-        if not are_equal(_stacked(in_turn, self._space), self.observations(states)):
-            raise InputError(REMEMBERS)
+        steps, walked = np.arange(self._task.simulator.HORIZON), self._task.states
+        states = walked[steps % len(walked)]
+        in_turn, _ = self._episode(states)
+        if not _are_equal(in_turn, self.observations(states, steps)):
+            _, self._after_steps = self._episode(np.roll(states, 1, axis=0))
+            if not _are_equal(in_turn, self.observations(states, steps)):
+                raise InputError(REMEMBERS)
+        probes, _ = self._task.probes
+        starts = np.zeros(len(probes), int)
+        if len(walked) > 1 and _are_equal(
+            *(self.observations(s, starts) for s in (probes, np.roll(probes, 1, 0)))
+        ):
+            cause = "the model's wrappers show the same in every state, so they must read it in another way"
+            raise InputError(f"{cause} than from `reset` and `step`; pass a function instead")
 
     def _with_puppet(self, env: Any) -> Any:
         env = _innermost_active(env)
         twin = twin_of(env)
-        inner = [name for name, value in vars(env).items() if isinstance(value, gymnasium.Env)]
+        inner = _held(env)
         if isinstance(env, TargetEnv | RDDLEnv) or not inner:
             self._base = env
             return _puppet(twin, self._cue, self._task) if isinstance(env, TargetEnv | RDDLEnv) else twin
         if isinstance(env, gymnasium.wrappers.NormalizeObservation):
             twin.update_running_mean = False
-        for name in inner:
-            vars(twin)[name] = self._with_puppet(vars(env)[name])
+        vars(twin).update({name: self._with_puppet(held) for name, held in inner.items()})
         return twin
 
 
@@ -163,10 +190,20 @@ def plain_actions(chosen: np.ndarray, task: SourceTask) -> np.ndarray:
     return chosen.reshape(len(chosen), -1).astype(float)
 
 
-def are_equal(first: Any, second: Any) -> bool:
+def _are_equal(first: Any, second: Any) -> bool:
     if isinstance(first, dict):
-        return all(are_equal(values, second[name]) for name, values in first.items())
+        return all(_are_equal(values, second[name]) for name, values in first.items())
     return np.array_equal(first, second, equal_nan=True)
+
+
+def _twins(env: Any) -> Any:
+    twin = twin_of(env)
+    vars(twin).update({name: _twins(inner) for name, inner in _held(env).items()})
+    return twin
+
+
+def _held(env: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(env).items() if isinstance(value, gymnasium.Env)}
 
 
 def _innermost_active(env: Any) -> Any:
@@ -188,12 +225,13 @@ def _puppet(env: Any, cue: _Cue, task: SourceTask) -> Any:
 
     class Puppet(base):
         def reset(self, *_: Any, **__: Any) -> Any:
-            self.state = cue.observation
+            # Wrappers may also read the state and the time where pyRDDLGym keeps them.
+            self.state, self.timestep = cue.observation, 0
             return cue.observation, self._info()
 
         def step(self, action: Any) -> Any:
             cue.actions.append(copied(action))
-            self.state = cue.observation
+            self.state, self.timestep = cue.observation, self.timestep + 1
             return cue.observation, 0.0, False, False, self._info()
 
         def action_masks(self) -> np.ndarray:
