@@ -9,7 +9,7 @@ from rddl_transfer.improve.networks import Network
 # How far each round moves the scale and the mean rewards towards what it saw.
 ADAPTATION = 0.1
 # The loss counts the error of the sum of the values at this weight, beside that of each.
-WEIGHT_OF_SUM = 0.3
+WEIGHT_OF_SUM = 0.05
 # Keeps a scale above zero where nothing varies.
 SMALLEST_SCALE = 1e-100
 

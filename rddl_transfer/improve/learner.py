@@ -26,10 +26,10 @@ ROUNDS_WANTED, FEWEST_LANES, MOST_LANES = 500, 64, 512
 LEARNING_RATE = 0.012
 # The rate rises over the first rounds, while the optimiser finds its axes.
 RISING_ROUNDS = 10
+# Of the local networks. The actor's is deeper, since it must foresee the step that the critic is shown.
+ACTOR_LAYERS, CRITIC_LAYERS = 5, 3
 # The lambda of TD(lambda).
-TRACE = 0.8
-# The critic that backs up is a mean of recent ones, since the actor would learn the noise of the last.
-CRITIC_FOLLOWING = 0.15
+TRACE = 0.7
 # How far each round moves the typical advantage towards what it saw.
 ADAPTATION = 0.05
 # What a step of the lanes takes beside the model and the networks: in all, and for each number that it moves.
@@ -60,15 +60,15 @@ class Learner:
         self.encoder = encoder_for(task.dynamics, self.model.objective, seen)
         inputs = input_ports(self.encoder, task.dynamics, sites)
 
-        def network(outputs: Sequence[Port], following: float) -> Network:
+        def network(outputs: Sequence[Port], local_layers: int) -> Network:
             wiring = sites.wiring(inputs, outputs)
-            weights = initial_weights(len(inputs), len(outputs), wiring, self.generator)
-            return Network(weights, wiring, following, work, device)
+            weights = initial_weights(len(inputs), len(outputs), wiring, local_layers, self.generator)
+            return Network(weights, wiring, work, device)
 
-        self.actor = network([sites.port(*output) for output in self.head.outputs], 1.0)
+        self.actor = network([sites.port(*output) for output in self.head.outputs], ACTOR_LAYERS)
         self.reward_size = float(np.sqrt(np.square(rewards).mean(axis=1).max())) or 1.0
         self.critic = Critic(
-            network(sites.signal_ports, CRITIC_FOLLOWING), rewards.mean(axis=1), self.reward_size
+            network(sites.signal_ports, CRITIC_LAYERS), rewards.mean(axis=1), self.reward_size
         )
         self.typical_advantage, self._rounds = 0.0, 0
         self._restarts = Restarts(task, self.model, self.encoder)
@@ -91,7 +91,8 @@ class Learner:
         for batch in np.split(self.generator.permutation(len(weights)), UPDATES_IN_ROUND):
             inputs = seen.inputs.take(batch, axis=1)
             self.critic.learn(inputs, targets.take(batch, axis=1), rate)
-            loss = self.head.loss(self.actor(inputs), seen.actions[:, batch], advantages[:, batch], heat)
+            outputs = self.actor(inputs)
+            loss = self.head.loss(outputs, seen.actions[:, batch], advantages[:, batch], heat)
             self.actor.descend(loss, rate)
 
     def _step(self, heat: float, discount: float, guide: Actor | None) -> Backups:
@@ -154,7 +155,7 @@ def _distinct(successors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _later_errors(steps: Sequence[Backups], decay: float) -> np.ndarray:
     """By how much the rest of the round corrects the value of each lane's next state.
 
-    Traces are not cut where a lane explores (Harutyunyan et al., 2016), and V is still the policy's own value.
+    Traces are not cut where a lane explores (Harutyunyan et al., 2016), and V is still the policy's value.
     """
     errors = [np.zeros_like(steps[-1].own_q)]
     for now, following in zip(steps[-2::-1], steps[::-1]):

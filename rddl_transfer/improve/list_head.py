@@ -18,7 +18,7 @@ MOST_WITH_OWN_OUTPUT = 64
 # Of the softmax that explores, in units of a typical advantage.
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.5, 0.075
 # The loss weighs candidates by a softmax that is so many times as warm, plus this even share.
-LOSS_WARMTH, EVEN_WEIGHT = 2.0, 0.1
+LOSS_WARMTH, EVEN_WEIGHT = 4.0, 0.1
 # Keeps the logarithm of a uniform number finite.
 TINY = 1e-20
 

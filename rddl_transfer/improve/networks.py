@@ -14,9 +14,15 @@ from rddl_transfer.improve.work import MICROSECONDS_PER_PRODUCT, Work
 from rddl_transfer.runtime.learned import STATES_AT_ONCE, network_outputs
 from rddl_transfer.store.folders import Arrays
 
-DENSE_WIDTH, LOCAL_WIDTH, LOCAL_LAYERS = 128, 16, 3
+DENSE_WIDTH, LOCAL_WIDTH = 128, 16
+# Beside a local network, a wide dense one would mostly learn noise.
+WIDTH_BESIDE_LOCAL = 48
 # Inputs are sparse, so the first layer's weights have further to go than the others.
 FIRST_LAYER_PACE = 2.0
+# `predict` uses a running mean of the weights, which has less noise. Each update moves it by this share.
+FOLLOWING = 0.15
+# A multiply-add in a narrow layer costs so many times as much as one in a wide layer.
+NARROW_COST = 1.3
 # What torch takes for each weight array, whatever its size.
 MICROSECONDS_TO_APPLY, MICROSECONDS_TO_UPDATE = 15, 130
 
@@ -34,26 +40,29 @@ def one_fast_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def initial_weights(inputs: int, outputs: int, wiring: Arrays, generator: np.random.Generator) -> Arrays:
+def initial_weights(
+    inputs: int, outputs: int, wiring: Arrays, local_layers: int, generator: np.random.Generator
+) -> Arrays:
     """The output layers start at zero, so that a new network prefers nothing."""
 
     def matrix(rows: int, columns: int) -> np.ndarray:
         return generator.standard_normal((rows, columns)) / math.sqrt(columns)
 
+    width = WIDTH_BESIDE_LOCAL if wiring else DENSE_WIDTH
     weights = {
-        "dense_1": matrix(DENSE_WIDTH, inputs),
-        "dense_1_bias": np.zeros((DENSE_WIDTH, 1)),
-        "dense_2": matrix(DENSE_WIDTH, DENSE_WIDTH),
-        "dense_2_bias": np.zeros((DENSE_WIDTH, 1)),
-        "dense_out": np.zeros((outputs, DENSE_WIDTH)),
+        "dense_1": matrix(width, inputs),
+        "dense_1_bias": np.zeros((width, 1)),
+        "dense_2": matrix(width, width),
+        "dense_2_bias": np.zeros((width, 1)),
+        "dense_out": np.zeros((outputs, width)),
         "dense_out_bias": np.zeros((outputs, 1)),
     }
     if wiring:
         channels, sites = wiring["site_inputs"].shape
-        for layer in range(1, LOCAL_LAYERS + 1):
-            weights[f"local_{layer}"] = matrix(LOCAL_WIDTH, channels)
+        for layer in range(1, local_layers + 1):
+            weights[f"local_{layer}"] = matrix(LOCAL_WIDTH, channels) / layer
             for direction in range(len(wiring["links"])):
-                weights[f"local_{layer}_link_{direction}"] = matrix(LOCAL_WIDTH, channels) / 2
+                weights[f"local_{layer}_link_{direction}"] = matrix(LOCAL_WIDTH, channels) / (2 * layer)
             weights[f"local_{layer}_bias"] = np.zeros((LOCAL_WIDTH, sites, 1))
             channels = LOCAL_WIDTH
         weights["local_out"] = np.zeros((wiring["site_outputs"].max() // sites + 1, LOCAL_WIDTH))
@@ -61,10 +70,8 @@ def initial_weights(inputs: int, outputs: int, wiring: Arrays, generator: np.ran
 
 
 class Network:
-    """`predict` uses a running mean of the weights, which `following` moves at each update."""
-
-    def __init__(self, weights: Arrays, wiring: Arrays, following: float, work: Work, device: str) -> None:
-        self._following, self._work, self._device = following, work, device
+    def __init__(self, weights: Arrays, wiring: Arrays, work: Work, device: str) -> None:
+        self._work, self._device = work, device
         self._wiring = {name: self.tensor(values) for name, values in wiring.items()}
         self._trained = {
             name: self.tensor(values.copy()).requires_grad_() for name, values in weights.items()
@@ -97,7 +104,7 @@ class Network:
         gradients = torch.autograd.grad(loss, list(self._trained.values()))
         for (name, weight), gradient in zip(self._trained.items(), gradients):
             self._optimisers[name].step(gradient, rate * FIRST_LAYER_PACE if "dense_1" in name else rate)
-            self._averaged[name].lerp_(weight.detach(), self._following)
+            self._averaged[name].lerp_(weight.detach(), FOLLOWING)
 
     def scale_outputs(self, factor: float) -> None:
         for name, weight in self._trained.items():
@@ -114,10 +121,10 @@ class Network:
             self._averaged[name].copy_(weight.detach().copy_(self.tensor(weights[name].copy())))
 
 
-def _products(weights: Arrays, wiring: Arrays) -> int:
+def _products(weights: Arrays, wiring: Arrays) -> float:
     """The multiply-adds for one state."""
     sites = wiring["links"].shape[1] if wiring else 0
     dense = sum(weight.size for name, weight in weights.items() if "dense" in name)
     local = sum(weight.size for name, weight in weights.items() if "local" in name and "bias" not in name)
     linked = sum(weight.shape[1] for name, weight in weights.items() if "link" in name)
-    return dense + local * sites + linked * sites**2
+    return dense + NARROW_COST * (local * sites + linked * sites**2)

@@ -17,6 +17,7 @@ CLOCK_SCALES = np.array([[2.0], [8.0]])
 CLOCK_INPUTS = len(CLOCK_SCALES) + 2
 # A standardised number is cut off here, so that an infinite one does no harm.
 LARGEST_INPUT = 1e4
+LOCAL_LAYER_NAMES = ("local_1", "local_2", "local_3", "local_4", "local_5")
 # So many states go through a network at once, which keeps its layers in the cache.
 STATES_AT_ONCE = 512
 # Single precision rounds a score differently from batch to batch, but by far less than this share of it.
@@ -81,13 +82,12 @@ def network_outputs(weights: Mapping[str, Any], inputs: Any, rectify: Callable[[
         return outputs
     count, sites = inputs.shape[1], weights["links"].shape[1]
     hidden = inputs[weights["site_inputs"]]
-    for layer in ("local_1", "local_2", "local_3"):
-        if layer not in weights:
-            break
+    for layer in (name for name in LOCAL_LAYER_NAMES if name in weights):
         mixed = weights[layer] @ hidden.reshape(len(hidden), -1)
         for direction, links in enumerate(weights["links"]):
             mixed += weights[f"{layer}_link_{direction}"] @ (links @ hidden).reshape(len(hidden), -1)
-        hidden = rectify(mixed.reshape(-1, sites, count) + weights[f"{layer}_bias"])
+        mixed = rectify(mixed.reshape(-1, sites, count) + weights[f"{layer}_bias"])
+        hidden = mixed if layer == "local_1" else hidden + mixed
     local = (weights["local_out"] @ hidden.reshape(len(hidden), -1)).reshape(-1, count)
     return outputs + local[weights["site_outputs"]] * weights["has_site"]
 
