@@ -12,7 +12,7 @@ from rddl_transfer.codegen.functions import function
 from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics, name_of, typed_constant
-from rddl_transfer.model.expr import Expr, constant, find
+from rddl_transfer.model.expr import TRUE, Expr, constant, find
 from rddl_transfer.model.preconditions import clusters, excesses, separate
 from rddl_transfer.runtime.action_box import ActionBox
 from rddl_transfer.runtime.action_list import ActionList
@@ -72,6 +72,7 @@ def _action_box(dynamics: Dynamics, defaults: dict[str, Any]) -> ActionBox:
         high=np.array([dynamics.ranges[fluent][1] for fluent in fluents], float),
         is_whole=np.array([fluent.type != "real" for fluent in fluents]),
         most_changed=int(min(dynamics.task.max_nondef_actions, len(fluents))),
+        allows_idle=dynamics.allows(dict(zip(fluents, dynamics.action_defaults))) is TRUE,
         limits=function("limits", ends, {"state": dynamics.states}, dynamics) if limited else None,
         limited=limited,
         constraints=_constraints(dynamics, constraints) if constraints else None,

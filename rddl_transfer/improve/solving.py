@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rddl_transfer.improve.checkpoints import keep_best
+from rddl_transfer.improve.copying import copying
+from rddl_transfer.improve.population import searching
 from rddl_transfer.improve.task import Fitted, Improved, Progress, Snapshot, Task
 from rddl_transfer.improve.work import Work
 from rddl_transfer.runtime.policies import Policy
@@ -28,6 +30,8 @@ def improve(
 
 def imitate(task: Task, teacher: Actor, effort: float = 0.2, seed: int = 0, device: str = "cpu") -> Improved:
     """Copy a teacher, whose actions must be legal, into a network."""
+    if task.dynamics.joint_actions is None:
+        return copying(task, teacher, Work(effort), seed)
     from rddl_transfer.improve.runs import imitating
 
     return imitating(task, teacher, Work(effort), seed, device)
@@ -50,6 +54,9 @@ def fit_values(
 def _snapshots(
     task: Task, start: Policy | None, memory: Arrays | None, work: Work, seed: int, device: str
 ) -> Iterator[Snapshot]:
+    if task.dynamics.joint_actions is None:
+        yield from searching(task, start, memory, work, seed)
+        return
     from rddl_transfer.improve.runs import improving
 
     yield from improving(task, start, memory, work, seed, device)

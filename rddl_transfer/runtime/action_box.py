@@ -26,6 +26,8 @@ class ActionBox(ActionSpace):
     is_whole: np.ndarray
     # max-nondef-actions, or the number of fluents if that is less.
     most_changed: int
+    # Whether the no-op is known to be legal in every state.
+    allows_idle: bool
     # From the state to the lowest value of each `limited` column, and then to the highest.
     limits: Generated | None = None
     limited: Sequence[int] = ()
@@ -98,7 +100,7 @@ class ActionBox(ActionSpace):
         return actions
 
     def can_act(self, states: np.ndarray) -> np.ndarray:
-        if self.limits is None and self.constraints is None:
+        if self.allows_idle or (self.limits is None and self.constraints is None):
             return np.ones(len(states), bool)
         return self.is_legal(states, self.idle(states))
 
@@ -156,7 +158,7 @@ class ActionBox(ActionSpace):
         return breaks
 
     def _rounded(self, actions: np.ndarray) -> np.ndarray:
-        return np.where(self.is_whole, np.rint(actions), actions)
+        return np.where(self.is_whole, np.rint(actions), actions) if self.is_whole.any() else actions
 
     @cached_property
     def _finite_box(self) -> tuple[np.ndarray, np.ndarray]:
