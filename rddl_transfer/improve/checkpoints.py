@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -39,32 +40,30 @@ def keep_best(
     """Ctrl-C ends the search, once there is a policy to give."""
     count = max(1, min(len(CHECKPOINTS), int(effort * CHECKPOINTS_PER_EFFORT)))
     due = [CHECKPOINTS[-1 - index * len(CHECKPOINTS) // count] for index in range(count)]
-    judge, best = _Judge(task.simulator, seed), None
-    memory: Arrays = {}
-    model_steps, interrupted = 0, False
+    keeper, latest, interrupted = _Keeper(task.simulator, seed), None, False
     try:
         if start is not None:
-            best = judge(start)
-        for snapshot in snapshots:
-            model_steps = snapshot.model_steps
-            if best is None or (due and snapshot.share >= due[-1]):
-                due = [share for share in due if share > snapshot.share]
-                challenger = judge(snapshot.policy())
-                if best is None or not _is_ahead(best.returns, challenger.returns):
-                    best, memory = challenger, snapshot.memory()
-                elif best.policy is start:
-                    memory = snapshot.memory()
-            if on_progress:
-                on_progress(snapshot.share, float(best.returns.mean()))
+            keeper.best = keeper.judged(start)
+        for latest in snapshots:
+            if keeper.best is None or (due and latest.share >= due[-1]):
+                due = [share for share in due if share > latest.share]
+                keeper.offer(latest)
+            if on_progress and keeper.best:
+                on_progress(latest.share, float(keeper.best.returns.mean()))
     except KeyboardInterrupt:
-        if best is None:
-            raise
         interrupted = True
-    assert best is not None
-    return Improved(best.policy, memory, model_steps + judge.steps, interrupted)
+        # A second Ctrl-C skips this last checkpoint.
+        with suppress(KeyboardInterrupt):
+            if latest:
+                keeper.offer(latest)
+        if keeper.best is None:
+            raise
+    assert keeper.best is not None
+    model_steps = keeper.steps + (latest.model_steps if latest else 0)
+    return Improved(keeper.best.policy, keeper.memory, model_steps, interrupted)
 
 
-class _Judge:
+class _Keeper:
     """Every policy plays the same episodes, with the instance's own discount."""
 
     def __init__(self, simulator: Simulator, seed: int) -> None:
@@ -72,8 +71,19 @@ class _Judge:
         self._length = min(simulator.HORIZON, LONGEST_JUDGED)
         affordable = min(max(JUDGED_STEPS // self._length, FEWEST_EPISODES), MOST_EPISODES)
         self._episodes = affordable if simulator.NOISE else 1
+        self.best: Checkpoint | None = None
+        # That of the best snapshot, or of the latest while none has beaten the start.
+        self.memory: Arrays = {}
+        self._holds_snapshot = False
 
-    def __call__(self, policy: Policy) -> Checkpoint:
+    def offer(self, snapshot: Snapshot) -> None:
+        challenger = self.judged(snapshot.policy())
+        if self.best is None or not _is_ahead(self.best.returns, challenger.returns):
+            self.best, self.memory, self._holds_snapshot = challenger, snapshot.memory(), True
+        elif not self._holds_snapshot:
+            self.memory = snapshot.memory()
+
+    def judged(self, policy: Policy) -> Checkpoint:
         simulator, returns = self._simulator, np.zeros(self._episodes)
         noise = noise_from(np.random.default_rng([self._seed, PURPOSE]), simulator, self._episodes)
         moments = play(

@@ -130,6 +130,10 @@ class ScoredPolicy(Policy):
     network: LearnedNetwork
     summands: np.ndarray
 
+    @property
+    def reads_steps_left(self) -> bool:
+        return not self.network.encoder.is_stationary
+
     def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         if len(states) <= 1:
             return self._scores(space, states, steps_left, np.float64).argmax(axis=0)
