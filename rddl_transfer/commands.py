@@ -149,16 +149,10 @@ def from_runner() -> dict[str, Callable[..., Any]]:
 
 
 def _artifact(task: tuple[PathOrName | StoredArtifact, ...]) -> StoredArtifact | None:
-    first = task[0] if task else None
-    if isinstance(first, StoredArtifact):
-        first = first.path
-    if not isinstance(first, str | os.PathLike) or not os.path.isdir(first):
+    if len(task) != 1:
         return None
-    if len(task) > 1:
-        raise InputError(
-            f"{first}: expected one artifact, or DOMAIN SOURCE [TARGET], but more follows this folder"
-        )
-    return load_artifact(first)
+    only = task[0].path if isinstance(task[0], StoredArtifact) else task[0]
+    return load_artifact(only) if not isinstance(only, int) and os.path.isdir(only) else None
 
 
 def _stored(artifact: StoredArtifact, stages: Stages) -> Paired:

@@ -95,6 +95,16 @@ def test_a_discounted_optimum_that_is_worse_in_an_episode_is_not_handed_back(tmp
     assert not result.manifest["solved"]["improved"] and result.bound.upper_bound([[0]]).max() > 100
 
 
+def test_a_policy_that_needs_its_clock_is_not_handed_back_without_one(tmp_path):
+    """Only the last step should cash in."""
+    task = ("n : { state-fluent, int, default = 0 };", "n' = if (go) then 0 else 1;")
+    artifact = compile_small(tmp_path, *task, "K * n + 0.5 * go", within(0, 1, "n"))
+    best = rddl_transfer.solve(artifact, output=tmp_path / "best")
+    assert best.bound.source_action([[1], [1]], [2, 1]).tolist() == [0, 1]
+    with pytest.raises(InputError, match="depends on the steps left"):
+        rddl_transfer.solve(best, objective="discounted", output=tmp_path / "out")
+
+
 def test_every_command_takes_a_solved_artifact(tmp_path, solved):
     best = solved.manifest["values"]["target_task"]["mean"]
     assert rddl_transfer.verify(solved).passed

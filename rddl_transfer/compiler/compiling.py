@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from rddl_transfer.compiler.valuing import (
 from rddl_transfer.emit.modules import policy_source, simulator_source
 from rddl_transfer.errors import InputError, LimitError, NotSymbolic
 from rddl_transfer.policy.fitting import exact_tree_text
+from rddl_transfer.policy.reading import artifact_at, path_of
 from rddl_transfer.policy.rules import Policy as RulePolicy
 from rddl_transfer.policy.stored_network import q_network
 from rddl_transfer.runtime.bound import Greatest, Sum
@@ -36,6 +37,7 @@ from rddl_transfer.runtime.embedded import Embedded
 from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.sdp.bound import RewardValue
 from rddl_transfer.sdp.budget import Budget
+from rddl_transfer.simulation.episodes import actor_of
 from rddl_transfer.store.artifact import RULES, sha256
 from rddl_transfer.store.cache import cached
 from rddl_transfer.store.folders import Arrays, Files
@@ -145,9 +147,14 @@ class Compilation:
 
     def returns_of(self, policy: Policy, seed: Sequence[int] = ()) -> dict[str, returns.Record]:
         transfer, target = self.transfer, self.transfer.simulator
+        actor = actor_of(policy, target)
+
+        def within_the_horizon(states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+            return actor(states, np.minimum(steps_left, target.HORIZON))
+
         return {
-            "source_task": returns.measured(policy, transfer.source_simulator, target, seed),
-            "target_task": returns.measured(policy, target, target, seed),
+            "source_task": returns.measured(within_the_horizon, transfer.source_simulator, seed),
+            "target_task": returns.measured(actor, target, seed),
         }
 
     def _as_rddl(self, policy: Policy) -> Files:
@@ -166,14 +173,20 @@ class Compilation:
         if specs and options.source_episodes:
             raise InputError("--source-episodes trains a source policy, so it cannot go with --policy")
         if specs:
-            sources = self.sources(keeps=lambda: self.solver.explored is not None)
-            return [sources.given(spec) for spec in specs]
-        # A tree is proven at every state, and the solver's table only at those that were explored.
-        sources = self.sources(keeps=lambda: bool(self.solver.explored and self.solver.explored.covers_all))
+            return [self.sources(partial(self._stays_as_it_is, spec)).given(spec) for spec in specs]
+        sources = self.sources(partial(self._stays_as_it_is, None))
         if options.source_episodes or options.source_q == "network":
             return [sources.trained(options.source_episodes)]
         policy, memory, is_cached = self.solved_source(self.work.effort)
         return [sources.solved(policy, memory)._replace(is_cached=is_cached)]
+
+    def _stays_as_it_is(self, spec: PolicySpec) -> bool:
+        """A tree is proven at every state, and any other policy only at those that were explored.
+
+        That is enough for an artifact's policy, which may be optimal, and should lose nothing in a copy.
+        """
+        explored, path = self.solver.explored, path_of(spec)
+        return bool(explored and (explored.covers_all or (path and path.is_dir() and artifact_at(path))))
 
     def _values_of(self, rules: RulePolicy) -> tuple[RewardValue, RewardValue]:
         if rules.text not in self._rule_values:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.simulation.comparison import Estimate, default_episodes, leads, paired_returns
-from rddl_transfer.simulation.episodes import actor_of
-from rddl_transfer.simulation.protocols import Simulator, TaskModule
+from rddl_transfer.simulation.episodes import Actor, actor_of
+from rddl_transfer.simulation.protocols import Simulator
 
 # Each purpose has its own episodes. The first entry keeps them apart from those of training and `evaluate`.
 CHOOSING, CHALLENGING, REPORTING = ((2**31, purpose) for purpose in range(3))
@@ -23,20 +24,19 @@ def exact(value: float) -> Record:
     return _record(Estimate.exact(value), is_exact=True)
 
 
-def measured(policy: Policy, simulator: Simulator, owner: TaskModule, seed: Sequence[int]) -> Record:
-    """The return in `simulator` of the policy as an artifact for the task `owner` runs it."""
+def measured(actor: Actor, simulator: Simulator, seed: Sequence[int]) -> Record:
     if simulator.HORIZON > LONGEST_REPORTED:
         return None
     episodes = (
         max(FEWEST_REPORTED, int(REPORTED_SHARE * default_episodes(simulator))) if simulator.NOISE else 1
     )
-    actor = actor_of(policy, owner)
-
-    def within_the_horizon(states: Any, steps_left: Any) -> Any:
-        return actor(states, steps_left.clip(max=owner.HORIZON))
-
-    (totals,) = paired_returns(simulator, [within_the_horizon], [*REPORTING, *seed], episodes)
+    (totals,) = paired_returns(simulator, [actor], [*REPORTING, *seed], episodes)
     return _record(Estimate.of(totals), is_exact=not simulator.NOISE)
+
+
+def as_given(policy: Policy, simulator: Simulator) -> Actor:
+    """The policy with its clock running, which the discounted objective would stop."""
+    return partial(policy.act, simulator.ACTION_SPACE)
 
 
 def best_of(policies: Sequence[Policy], simulator: Simulator, seed: Sequence[int]) -> int:
@@ -50,7 +50,7 @@ def best_of(policies: Sequence[Policy], simulator: Simulator, seed: Sequence[int
 def wins(challenger: Policy, incumbent: Policy, simulator: Simulator, seed: Sequence[int]) -> bool:
     if challenger is incumbent:
         return False
-    actors = [actor_of(challenger, simulator), actor_of(incumbent, simulator)]
+    actors = [actor_of(challenger, simulator), as_given(incumbent, simulator)]
     return leads(*paired_returns(simulator, actors, [*CHALLENGING, *seed]))
 
 

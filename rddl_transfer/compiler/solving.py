@@ -13,11 +13,14 @@ from rddl_transfer.compiler.assembling import Assembled, Contents, assemble
 from rddl_transfer.compiler.compiling import Compilation
 from rddl_transfer.compiler.solver import SOURCE, Solution, start_value
 from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicy
+from rddl_transfer.compiler.transfer import Transfer
 from rddl_transfer.compiler.valuing import Valued, as_a_whole, by_rollouts
 from rddl_transfer.emit.modules import policy_source
-from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.errors import InputError, NotSymbolic
 from rddl_transfer.policy.fitting import exact_tree_text
 from rddl_transfer.runtime.bound import Greatest, Sum
+from rddl_transfer.runtime.embedded import Embedded
+from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.sdp.optimum import ceiling
 from rddl_transfer.simulation.actors import GIVEN_POLICY
@@ -62,9 +65,7 @@ def solve(
 ) -> Assembled:
     """With `scratch`, the given policy is only reported. Otherwise the result is never worse than it."""
     transfer, stages, work = compilation.transfer, compilation.stages, compilation.work
-    files = (
-        {GIVEN_POLICY: policy_source(given.policy, transfer.dynamics, transfer.objective)} if given else {}
-    )
+    files = {GIVEN_POLICY: _given_source(given.policy, transfer)} if given else {}
     # A later solve of the result must not meet these episodes again.
     seed = (work.seed, zlib.crc32(files.get(GIVEN_POLICY, "").encode()))
     holder = None if scratch else given
@@ -83,6 +84,11 @@ def solve(
         values = _exact_returns(compilation, solution, given)
         is_taken, is_better = _verdict(compilation, solution, holder, values, seed)
     if holder and not is_taken:
+        if not transfer.objective.is_episode and _needs_a_clock(holder.policy):
+            raise InputError(
+                "the given policy depends on the steps left, and no policy was found that does as well without; "
+                "use --objective episode, or --scratch for the best under the discounted objective"
+            )
         source, valued = holder._replace(memory=solution.memory or holder.memory), compilation.value(holder)
         values = _exact_returns(compilation, Solution(holder.policy, solution.method), given)
     else:
@@ -106,6 +112,19 @@ def solve(
     inputs = list(given.paths) if given else []
     contents = Contents(valued, source, values, upper, dict(files), {"solved": solved}, inputs)
     return assemble(transfer, contents, compilation.options, stages)
+
+
+def _given_source(policy: Policy, transfer: Transfer) -> str:
+    task = transfer.dynamics.task
+    objective = (
+        Objective("episode", task.discount, task.horizon) if _needs_a_clock(policy) else transfer.objective
+    )
+    return policy_source(policy, transfer.dynamics, objective)
+
+
+def _needs_a_clock(policy: Policy) -> bool:
+    """Any other policy was made for this objective."""
+    return isinstance(policy, Embedded) and policy.reads_steps_left
 
 
 def _exact_returns(
@@ -185,6 +204,8 @@ def _with_measured(
     if given and "before" not in values:
         is_same = given.policy is policy
         values["before"] = (
-            values["target_task"] if is_same else returns.measured(given.policy, target, target, seed)
+            values["target_task"]
+            if is_same
+            else returns.measured(returns.as_given(given.policy, target), target, seed)
         )
     return values

@@ -35,7 +35,7 @@ def policy_summary(policy: dict[str, Any]) -> str:
             with_interval(policy[f"{name}_return"], *(policy.get(f"{name}_interval") or ()))
             for name in (form, "teacher")
         )
-        parts.append(f"return in the source task {copy} ({form}) and {original} (original)")
+        parts.append(f"return under the old reward {copy} ({form}) and {original} (original)")
     if policy["fallback"]:
         parts.append(f"fallback: {policy['fallback']}")
     return "; ".join(parts)
