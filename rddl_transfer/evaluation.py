@@ -27,6 +27,8 @@ REFERENCE_STEPS, FEWEST_EPISODES, MOST_EPISODES = 4000, 16, 256
 GREEDY_STEPS = 50_000_000
 # Episodes are played in batches of about so many numbers, so that memory does not grow with them.
 MOST_NUMBERS_AT_ONCE = 10**7
+# The squares of larger ones would overflow.
+LARGEST_RETURN = 1e150
 
 Folder = str | os.PathLike[str] | StoredArtifact | Run
 
@@ -141,7 +143,9 @@ class _Table:
         except InputError as error:
             # Wild actions can lead pyRDDLGym to parameters that it refuses.
             return str(error).splitlines()[0]
-        return totals if np.isfinite(totals).all() else "its return is not finite in some episodes"
+        return (
+            totals if (np.abs(totals) < LARGEST_RETURN).all() else "some of its returns overflow or are NaN"
+        )
 
     def _row(self, entrant: Entrant, totals: np.ndarray | str, source: np.ndarray | str) -> dict[str, Any]:
         is_exact = not self._is_random and entrant.name != "random"

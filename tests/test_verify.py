@@ -133,10 +133,10 @@ def test_it_sees_the_excess_that_it_says_it_would(tmp_path, quickly):
 
 
 def test_a_discount_near_one(tmp_path, quickly):
-    artifact = compile_small(tmp_path, HIT, "hit' = ~hit;", "K * hit", discount=0.9999)
+    artifact = compile_small(tmp_path, HIT, "hit' = ~hit;", "K * hit", discount=0.999)
     assert rddl_transfer.verify(artifact).passed
-    # The values are about 10,000, and a rollout sees a sixth of them.
-    assert list(violations(edited(artifact, tmp_path, "lower_bound.py", shifted("lower_bound", 300)))) == [
+    # The values are about 1,000. A rollout leaves a seventh of them to its tail.
+    assert list(violations(edited(artifact, tmp_path, "lower_bound.py", shifted("lower_bound", 5)))) == [
         "bound"
     ]
 

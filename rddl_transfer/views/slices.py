@@ -20,7 +20,7 @@ from rddl_transfer.model import algebra as a
 from rddl_transfer.model.arrays import evaluate
 from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.dynamics import ground_conditions, name_of, type_ranges
-from rddl_transfer.model.expr import Expr, postorder
+from rddl_transfer.model.expr import Expr, constant, postorder
 from rddl_transfer.model.graph import fluents_read
 from rddl_transfer.model.intervals import narrowed
 from rddl_transfer.model.operators import COMPARISONS
@@ -111,7 +111,7 @@ class Slice:
         try:
             return combine({expectation(term): weight for term, weight in terms.items()})
         except NotSymbolic:
-            return a.UNDEFINED
+            return constant(math.nan)
 
     def _axis(self, fluent: Expr, most: int = POINTS) -> Axis:
         low, high = self._ranges[fluent]
