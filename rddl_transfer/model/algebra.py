@@ -166,12 +166,12 @@ def _is(expr: Expr, value: int) -> bool:
     return expr.is_constant and expr.payload == value
 
 
-def product(left: Expr, right: Expr, *, from_right: bool = False) -> Expr:
+def product(left: Expr, right: Expr, *, from_right: bool = False, may_be_nan: bool = False) -> Expr:
     """RDDL's `*`. pyRDDLGym stops where the factor that it looks at first is 0, so `0 * (1 / 0)` is 0."""
     first, second = (right, left) if from_right else (left, right)
     if _is(first, 0):
         return ZERO
-    if first.is_constant or not second.partial:
+    if first.is_constant or not (second.partial or may_be_nan):
         return apply(Op.MUL, left, right)
     if first.type == "bool":
         return if_(first, second, ZERO)

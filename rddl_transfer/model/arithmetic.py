@@ -10,7 +10,7 @@ from rddl_transfer.language.checks import Checker, names_read
 from rddl_transfer.language.task import Task
 from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, Op
 from rddl_transfer.model import algebra as a
-from rddl_transfer.model.expr import TRUE, ZERO, Expr, constant, node
+from rddl_transfer.model.expr import TRUE, Expr, constant, node
 from rddl_transfer.model.faults import WIDE_INT, too_wide
 
 # The object that each variable stands for.
@@ -49,9 +49,9 @@ class Arithmetic:
 
     def product(self, left: Expr, right: Expr, from_right: bool) -> Expr:
         first, second = (right, left) if from_right else (left, right)
-        if self._states_may_be_nan and first.type == "bool" and second.type == "real":
-            return a.if_(first, second, ZERO)
-        return a.product(left, right, from_right=from_right)
+        # Guarding products of two reals as well would slow every task with non-linear dynamics.
+        is_exposed = self._states_may_be_nan and first.type != "real" and second.type == "real"
+        return a.product(left, right, from_right=from_right, may_be_nan=is_exposed and not second.is_constant)
 
     def call(self, written: s.Call, args: list[Expr], binding: Binding) -> Expr:
         if written.function in COMPOSED:
