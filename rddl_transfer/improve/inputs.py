@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from rddl_transfer.improve.sites import Port, Sites
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import find
-from rddl_transfer.model.operators import Op
 from rddl_transfer.runtime.learned import CLOCK_INPUTS, Encoder
 from rddl_transfer.runtime.objective import Objective
 

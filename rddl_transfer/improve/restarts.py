@@ -9,9 +9,9 @@ import numpy as np
 from rddl_transfer.codegen.functions import function
 from rddl_transfer.improve.model import Model
 from rddl_transfer.improve.task import Task
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import Expr, constant, postorder
-from rddl_transfer.model.operators import Op
 from rddl_transfer.runtime.learned import Encoder
 
 KEPT_FOR_EACH_MARK, MOST_BYTES = 16, 2**26

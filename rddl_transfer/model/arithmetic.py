@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rddl_transfer.errors import Place
 from rddl_transfer.language import syntax as s
-from rddl_transfer.language.checks import Checker, names_read
+from rddl_transfer.language.checks import Checker, cpf_name, names_read
 from rddl_transfer.language.task import Task
 from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, Op
 from rddl_transfer.model import algebra as a
@@ -24,7 +24,9 @@ class Arithmetic:
         """`real_cpfs` are those behind the real state fluents. `places` gains the int arithmetic."""
         self._task, self._places, self._checker = task, places, Checker(task)
         self._is_int: dict[int, bool] = {}
-        self._states_may_be_nan = any(
+        # A policy is grounded without the domain's CPFs, so it must allow for anything.
+        is_policy = any(cpf_name(declared) not in task.cpfs for declared in task.of_kind("state-fluent"))
+        self._states_may_be_nan = is_policy or any(
             self._is_partial(part) for cpf in real_cpfs for part in s.walk(cpf.body)
         )
 

@@ -8,15 +8,15 @@ from functools import cached_property
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.printer import print_expression
 from rddl_transfer.language.task import Key, Task
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import Expr, find
 from rddl_transfer.model.families import in_instance_order
 from rddl_transfer.model.fingerprint import Meanings
 from rddl_transfer.model.ground import Grounder
 from rddl_transfer.model.lift import Lifter
-from rddl_transfer.model.operators import Op
 from rddl_transfer.model.pairing import Change, check_pair
-from rddl_transfer.model.terms import Terms, split, subtract
+from rddl_transfer.model.terms import Terms, split_reward, subtract
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,15 @@ class Pair:
     @cached_property
     def diff_terms(self) -> Terms:
         """R_t - R_s as it is written out: fluents that the tasks share stay whole and keep their names."""
-        terms = cancel(split(self.target_reward, self.names), split(self.source_reward, self.names))
+        terms = cancel(
+            split_reward(self.target_reward, self.names), split_reward(self.source_reward, self.names)
+        )
         return in_instance_order(terms, self.target.task, self.names)
 
     @cached_property
     def diff_task(self) -> Task:
         task = self.target.task
-        lifter = Lifter(task, list(self.diff_terms), self.names)
+        lifter = Lifter(task, list(self.diff_terms), self.names, is_for_a_file=True)
         domain = task.domain._replace(
             pvariables=task.domain.pvariables + tuple(declared for declared, _ in lifter.helpers),
             cpfs=task.domain.cpfs + tuple(cpf for _, cpf in lifter.helpers),
@@ -50,8 +52,8 @@ class Pair:
     @cached_property
     def expected_terms(self) -> tuple[Terms, Terms]:
         """The terms of the mean source reward and of the mean diff, split as finely as they go."""
-        source = split(self.source_reward, expected=True)
-        return source, cancel(split(self.target_reward, expected=True), source)
+        source = split_reward(self.source_reward, expected=True)
+        return source, cancel(split_reward(self.target_reward, expected=True), source)
 
     def describe(self, terms: Terms) -> str:
         """RDDL text for people, on one line."""
@@ -60,7 +62,7 @@ class Pair:
 
     def written_out(self, reward: Expr) -> str:
         """A reward with its non-fluents filled in, as a sum of terms."""
-        terms = split(reward, self.names)
+        terms = split_reward(reward, self.names)
         return print_expression(Lifter(self.target.task, list(terms), self.names).weighted_sum(terms))
 
     def describe_term(self, term: Expr) -> str:

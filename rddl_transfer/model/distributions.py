@@ -10,8 +10,6 @@ from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import FALSE, TRUE, Expr, constant
 
-FINITE = tuple(name for name, record in DISTRIBUTIONS.items() if record.is_finite)
-
 
 def distribution_of(draw: Expr) -> Distribution:
     return DISTRIBUTIONS[draw.payload.distribution]

@@ -8,8 +8,8 @@ from fractions import Fraction
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.printer import print_expression
 from rddl_transfer.language.task import Key, Task
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.expr import Expr, postorder
-from rddl_transfer.model.operators import Op
 from rddl_transfer.model.terms import Terms
 
 # A weight and its term, which is None for the constant.

@@ -27,7 +27,9 @@ class Lifter:
     """Nodes in `names` are written as those fluents. Draws with several readers, and parts that are deep or
     large and repeated, become new interm fluents, listed in `helpers`."""
 
-    def __init__(self, task: Task, roots: Sequence[Expr], names: Mapping[Expr, Key]) -> None:
+    def __init__(
+        self, task: Task, roots: Sequence[Expr], names: Mapping[Expr, Key], *, is_for_a_file: bool = False
+    ) -> None:
         self._task, self._names = task, names
         self.helpers: list[tuple[s.PVariable, s.Cpf]] = []
         self._nodes: dict[Expr, s.Node] = {expr: fluent_syntax(key) for expr, key in names.items()}
@@ -45,7 +47,7 @@ class Lifter:
             if (repeated or depth[expr] > DEEPEST) and not _reads_next_state(self._nodes[expr]):
                 self._nodes[expr] = self._helper(expr)
                 size[expr] = depth[expr] = draws[expr] = 0
-            elif repeated and draws[expr]:
+            elif repeated and draws[expr] and is_for_a_file and _is_reused_in_a_term(expr, roots, names):
                 cause = "the reward reuses a draw that reads a next-state fluent, which RDDL cannot write out"
                 raise InputError(cause, task.domain.reward.at)
 
@@ -113,6 +115,11 @@ class Lifter:
             return s.Constant(expr.payload)
         sign = 0.0 if math.isnan(expr.payload) else math.copysign(1.0, expr.payload)
         return s.Chain(("/",), (s.Constant(sign), s.Constant(0.0)))
+
+
+def _is_reused_in_a_term(part: Expr, roots: Sequence[Expr], names: Mapping[Expr, Key]) -> bool:
+    """Two terms may each make a draw anew, since that keeps the mean of their sum."""
+    return any(sum(expr.args.count(part) for expr in postorder([root], names)) > 1 for root in roots)
 
 
 def fluent_syntax(key: Key) -> s.Reference:

@@ -6,7 +6,6 @@ reaches the reward multiplied by the sizes of all the factors above it, whether 
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from fractions import Fraction
@@ -19,7 +18,7 @@ from rddl_transfer.model.diff import Pair, cancel
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.model.intervals import Intervals, Range
-from rddl_transfer.model.terms import LARGEST_WEIGHT, Parts, Terms, decompose, parents_first, weigh
+from rddl_transfer.model.terms import Parts, Terms, decompose, parents_first, size_of, weigh
 
 # One step of splitting stands for at most this many roundings, those of decimal constants included.
 ROUNDING = 8 * 2.0**-53
@@ -68,7 +67,7 @@ class _Sizes:
 def _regrouped(reward: Expr, sizes: _Sizes, at: Place | None) -> tuple[Terms, float]:
     parts = decompose(reward, expected=True)
     terms = weigh(parts, at)
-    weights = {term: float(abs(weight)) for term, weight in terms.items()}
+    weights = {term: size_of(weight) for term, weight in terms.items()}
     size = sizes.total(weights)
     if size > LARGEST_REWARD:
         raise LimitError(
@@ -97,7 +96,7 @@ def _error_shares(parts: dict[Expr, Parts | None], sizes: _Sizes) -> tuple[dict[
             shares[expr] += inherited[expr]
         else:
             for part, factor in _net_parts(expr, parts) if _is_exact(expr) else pieces:
-                scale = float(abs(factor)) if abs(factor) < LARGEST_WEIGHT else math.inf
+                scale = size_of(factor)
                 gross[part] += scale * gross[expr]
                 inherited[part] += scale * share
             if expr.op is Op.DRAW and sizes.range_of(expr).low < 0:

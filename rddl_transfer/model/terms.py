@@ -15,6 +15,8 @@ from rddl_transfer.model.expr import FALSE, ONE, ZERO, Expr, constant, postorder
 Terms = dict[Expr, Fraction]
 Parts = list[tuple[Expr, Fraction]]
 LONGEST_DISTRIBUTED = 8
+# Where weights this many times those that remain cancel, their rounding shows in the result.
+MOST_CANCELLED = 1e7
 UNIT = Fraction(1)
 # It leaves room for the squares of returns, which their variance needs.
 LARGEST_WEIGHT = 10**100
@@ -28,6 +30,22 @@ def decimal_value(expr: Expr) -> Fraction | None:
 def split(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> Terms:
     """The terms of `root`. Nodes in `whole` stay in one piece. With `expected`, only the mean is kept."""
     return weigh(decompose(root, whole, expected=expected))
+
+
+def split_reward(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> Terms:
+    """`split` for a reward that is shown or written out. It stays whole if huge weights cancel in it."""
+    parts = decompose(root, whole, expected=expected)
+    terms, gross = weigh(parts), dict.fromkeys(parts, 0.0) | {root: 1.0}
+    for expr, pieces in parts.items():
+        for part, factor in pieces or ():
+            gross[part] += size_of(factor) * gross[expr]
+    net = max([1.0, *map(size_of, terms.values())])
+    is_faithful = all(gross[expr] <= MOST_CANCELLED * net for expr, pieces in parts.items() if pieces is None)
+    return terms if is_faithful else {a.number(root): UNIT}
+
+
+def size_of(weight: Fraction) -> float:
+    return abs(float(weight)) if abs(weight.numerator) < LARGEST_WEIGHT**3 * weight.denominator else math.inf
 
 
 def decompose(root: Expr, whole: Container[Expr] = (), *, expected: bool = False) -> dict[Expr, Parts | None]:

@@ -7,10 +7,10 @@ from collections.abc import Hashable
 import networkx as nx
 
 from rddl_transfer.language.task import written
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.model.graph import dependency_graph, fluents_read
-from rddl_transfer.model.operators import Op
 from rddl_transfer.views.drawing import Arrow, Box, draw
 from rddl_transfer.xadd.diagram import Branch, Decision, Diagram
 

@@ -16,6 +16,7 @@ from rddl_transfer.compiler.diffing import reward_terms
 from rddl_transfer.errors import InputError, NotSymbolic, unknown
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.task import written
+from rddl_transfer.meaning.operators import COMPARISONS
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.arrays import evaluate
 from rddl_transfer.model.diff import Pair
@@ -23,7 +24,6 @@ from rddl_transfer.model.dynamics import ground_conditions, name_of, type_ranges
 from rddl_transfer.model.expr import Expr, constant, postorder
 from rddl_transfer.model.graph import fluents_read
 from rddl_transfer.model.intervals import narrowed
-from rddl_transfer.model.operators import COMPARISONS
 from rddl_transfer.model.terms import Terms, combine
 from rddl_transfer.views.figures import panels
 from rddl_transfer.xadd.diagram import expectation

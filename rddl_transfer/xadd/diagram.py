@@ -7,11 +7,11 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
-from rddl_transfer.model.distributions import FINITE
+from rddl_transfer.model.distributions import distribution_of
 from rddl_transfer.model.expr import FALSE, ONE, TRUE, ZERO, Expr, constant, find, fold, postorder
 from rddl_transfer.model.graph import fluents_read
-from rddl_transfer.model.operators import Op
 from rddl_transfer.model.terms import Terms, add, split
 from rddl_transfer.xadd.linear import Form, Linearizer
 
@@ -163,8 +163,8 @@ class _Expansion:
 def expectation(term: Expr) -> Expr:
     draws = find([term], Op.DRAW)
     for draw in draws:
-        if draw.payload[0] not in FINITE:
-            raise NotSymbolic(f"it depends on a {draw.payload[0]} draw")
+        if not distribution_of(draw).is_finite:
+            raise NotSymbolic(f"it depends on a {distribution_of(draw).name} draw")
     if math.prod(max(2, len(draw.args)) for draw in draws) > MOST_OUTCOMES:
         raise NotSymbolic("one of its terms depends on too many draws")
     # Last first, because a draw's probabilities may read earlier draws.

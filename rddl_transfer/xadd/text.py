@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.dynamics import name_of
 from rddl_transfer.model.expr import ONE, Expr, fold
-from rddl_transfer.model.operators import Op
 from rddl_transfer.model.terms import decimal_value
 from rddl_transfer.xadd.diagram import Branch, Decision, Diagram, Leaf
 
