@@ -1,14 +1,39 @@
 """Random small pairs: the simulator, the diff reward and the bound all agree with pyRDDLGym."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pytest
 
+import differential
 import rddl_transfer
 import reference
 from random_rddl import RandomPair
+from random_tasks import OPERATORS, RandomTask
 from rddl_transfer.errors import InputError
+from rddl_transfer.meaning.distributions import DISTRIBUTIONS
 
 SAMPLES = 4000
+
+
+def test_random_tasks_use_every_operator_and_distribution_everywhere():
+    tasks = [RandomTask(seed) for seed in range(2000)]
+    for section in ("cpfs", "rewards", "constraints", "policy"):
+        words = set(
+            re.findall(r"\w+|\S", " ".join(text for task in tasks for text in task.sections[section]))
+        )
+        assert words >= OPERATORS.keys()
+        assert words >= DISTRIBUTIONS.keys() or section in ("constraints", "policy")
+
+
+@pytest.mark.parametrize("first", [0, 24])
+def test_tasks_from_the_records_against_pyrddlgym_and_brute_force(tmp_path_factory, first):
+    """`make properties` runs thousands."""
+    results = Counter(
+        differential.check(seed, tmp_path_factory.mktemp(f"seed{seed}-")) for seed in range(first, first + 24)
+    )
+    assert results["proven"] >= 8 and results["solved"] >= 2 and results["sampled"] >= 2
 
 
 def wished(sampler, state):
