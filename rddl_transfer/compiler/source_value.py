@@ -15,7 +15,7 @@ from rddl_transfer.policy.rules import Policy
 from rddl_transfer.runtime.cells import CellIndex, TableAxis
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.tables import Table
-from rddl_transfer.sdp.bound import RewardValue, TermGroup, evaluate_reward, evaluate_rewards
+from rddl_transfer.sdp.bound import RewardValue, TermGroup, evaluate_rewards
 from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.sdp.rounding import inexact_start
 from rddl_transfer.store.cache import cached
@@ -44,7 +44,8 @@ def source_and_diff(
         return source, diff, False
     arrays, found = cached(_key(source_terms, rules, objective, budget), compute, enabled=True)
     if found:
-        return _from_arrays(arrays, source_terms), evaluate_reward(diff_terms, rules, objective, budget), True
+        (diff,) = evaluate_rewards([diff_terms], rules, objective, budget, after=[source_terms])
+        return _from_arrays(arrays, source_terms), diff, True
     source, diff = computed
     return source, diff, False
 

@@ -49,7 +49,7 @@ class Policy:
             return self.choice, TRUE
         dynamics, options = self.dynamics, [(self.is_allowed, self.choice)]
         cost = len(dynamics.requirements) + len(self.choice)
-        for index in range(len(dynamics.joint_actions)):
+        for index in range(len(dynamics.listed_actions)):
             if index * cost > LARGEST_FALLBACK:
                 raise NotSymbolic("the preconditions are too large to follow the policy's fallback through")
             legal = dynamics.legal(index)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,7 +38,10 @@ class Table(Part):
 
     @property
     def intercepts(self) -> np.ndarray:
-        return self.increments.cumsum(axis=0, dtype=float) * self.unit
+        intercepts = self.increments * self.unit
+        for before, layer in pairwise(intercepts):
+            layer += before
+        return intercepts
 
     def in_fringe(self, states: np.ndarray) -> np.ndarray:
         return self.cells.rows(states) == self.cells.row_count

@@ -68,9 +68,17 @@ def evaluate_reward(terms: Terms, rules: Policy, objective: Objective, budget: B
 
 
 def evaluate_rewards(
-    rewards: Sequence[Terms], rules: Policy, objective: Objective, budget: Budget
+    rewards: Sequence[Terms],
+    rules: Policy,
+    objective: Objective,
+    budget: Budget,
+    *,
+    after: Sequence[Terms] = (),
 ) -> list[RewardValue]:
-    """Each reward has a budget of its own, and gets the value that it would get alone."""
+    """Each reward has a budget of its own, which shrinks if it or an earlier one is plainly too large.
+
+    Otherwise it gets the value that it would get alone. `after` are earlier rewards whose values are known.
+    """
     if not any(rewards):
         return [RewardValue([], []) for _ in rewards]
     try:
@@ -78,9 +86,10 @@ def evaluate_rewards(
     except NotSymbolic as error:
         return [RewardValue([TermGroup(terms, error.cause)] if terms else [], []) for terms in rewards]
     plans, alike = [], defaultdict(list)
+    must_sample = not all(_may_fit(*grouping.split(terms), objective) for terms in after)
     for terms in rewards:
         subtasks, too_wide = grouping.split(terms)
-        must_sample = too_wide or not _may_fit(subtasks, objective)
+        must_sample = must_sample or not _may_fit(subtasks, too_wide, objective)
         meter = Meter(budget.effort * (SHARE_BESIDE_ROLLOUTS if must_sample else 1))
         jobs = [Evaluation(subtask, meter) for subtask in sorted(subtasks, key=_order)]
         plans.append((jobs, [TermGroup(too_wide, grouping.why_too_wide(too_wide))] if too_wide else []))
@@ -102,10 +111,11 @@ def _order(subtask: Subtask) -> tuple:
     return len(subtask.places), tuple(subtask.places.values()), tuple(actions)
 
 
-def _may_fit(subtasks: list[Subtask], objective: Objective) -> bool:
+def _may_fit(subtasks: list[Subtask], too_wide: Terms, objective: Objective) -> bool:
+    if too_wide or any(subtask.least_cells > MOST_CELLS for subtask in subtasks):
+        return False
     values = sum(subtask.least_cells * len(subtask.choices.rows) for subtask in subtasks)
-    layers = objective.horizon if objective.is_episode else 1
-    return values * layers <= LIMITS["table values"] and all(s.least_cells <= MOST_CELLS for s in subtasks)
+    return values * (objective.horizon if objective.is_episode else 1) <= LIMITS["table values"]
 
 
 def _collected(jobs: list[Evaluation], refused: list[TermGroup], objective: Objective) -> RewardValue:

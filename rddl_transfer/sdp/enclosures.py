@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -34,7 +35,8 @@ class Enclosure(NamedTuple):
 
     @property
     def arrays(self) -> list[np.ndarray]:
-        return [self.lower, self.upper, *self.slopes.values()]
+        sides = [self.lower] if self.is_exact else [self.lower, self.upper]
+        return [*sides, *self.slopes.values()]
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Enclosure:
         """Each array rearranged in the same way."""
@@ -48,6 +50,19 @@ class Enclosure(NamedTuple):
     def plus(self, exact: Enclosure) -> Enclosure:
         slopes = {fluent: slope + exact.slopes[fluent] for fluent, slope in self.slopes.items()}
         return self.with_intercepts(exact.lower.__add__, slopes)
+
+    def add_in_place(self, exact: Enclosure) -> None:
+        for side in (self.lower,) if self.is_exact else (self.lower, self.upper):
+            side += exact.lower
+        for fluent, slope in self.slopes.items():
+            slope += exact.slopes[fluent]
+
+    def lower_range(self, ends: Ends) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value of the lower side in each cell."""
+        if not self.slopes:
+            return self.lower, self.lower
+        low, high = extremes(ends, self.slopes)
+        return self.lower + low, self.lower + high
 
     def flat_on_cuts(self, ends: Ends) -> Enclosure:
         """On a cut a fluent has one value, so it needs no slope there, where one could grow without end."""
@@ -67,3 +82,8 @@ def extremes(ends: Ends, slopes: Slopes) -> tuple[np.ndarray | float, np.ndarray
         products = [np.where(slope == 0, 0.0, end) * slope for end in ends[fluent]]
         low, high = low + np.minimum(*products), high + np.maximum(*products)
     return low, high
+
+
+def largest_finite(values: np.ndarray) -> float:
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return float(largest if math.isfinite(largest) else np.abs(values[np.isfinite(values)]).max(initial=0))

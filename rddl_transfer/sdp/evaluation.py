@@ -81,7 +81,7 @@ def _evaluate_alike(models: dict[Evaluation, CellModel], backups: int | None) ->
         with job.attempt():
             # Finding the transitions measured how near to the shared grid's cuts their images lie.
             model.rounding.check_separation(model.partition, shared.grid)
-            tabulation = Tabulation(model, value.layers, ahead.pop(job))
+            tabulation = Tabulation(model, value, ahead.pop(job))
             shared.check_decisions()
             if not backups:
                 tabulation.check_worth()

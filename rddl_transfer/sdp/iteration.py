@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,9 +10,8 @@ import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.sdp.cell_model import CellModel
-from rddl_transfer.sdp.enclosures import Enclosure, extremes
+from rddl_transfer.sdp.enclosures import Enclosure, extremes, largest_finite
 from rddl_transfer.sdp.rounding import steps_until
-from rddl_transfer.xadd.grid import Ends
 
 # The width of the tail at which iteration stops, as a share of the largest value.
 TOLERANCE = 1e-6
@@ -23,6 +21,8 @@ CHECK_EVERY = 8
 STEEPEST = 2.0**100
 # Few discounted values converge in fewer backups, so a budget that lacks them is not begun on.
 USUAL_BACKUPS = 64
+# Backups with fewer multiplications are over too soon for a leap to be worth trying.
+WORTH_A_LEAP = 10**6
 UNBOUNDED = "its reward grows with a fluent that the invariants do not bound"
 
 
@@ -37,10 +37,19 @@ class Backup(NamedTuple):
 
 
 class Iterated(NamedTuple):
-    """The value after the first step, for each layer of a table."""
+    """The value after the first step, for each layer of a table. It may lie `doubt` above its upper side."""
 
     layers: list[Enclosure]
     backups: int
+    doubt: float = 0.0
+
+
+class Tails(NamedTuple):
+    """How far the fixed points can lie below and above an iterate, and the most that either is in doubt."""
+
+    below: float
+    above: float
+    width: float
 
 
 def expected_backups(model: CellModel, backups: int | None) -> int:
@@ -51,64 +60,87 @@ def expected_backups(model: CellModel, backups: int | None) -> int:
 
 def iterate(backup: Backup, model: CellModel, backups: int | None) -> Iterated:
     """Under the discounted objective, Q is to have `backups` of them, or as many as it takes to converge."""
-    ends = model.grid.ends(model.sloped, backup.cells)
-
-    def on_grid(values: np.ndarray) -> np.ndarray:
-        spread = np.zeros(model.grid.size)
-        spread[backup.cells] = values
-        return spread
-
-    def step(value: Enclosure) -> Enclosure:
-        model.meter.spend("multiplications", backup.work)
-        return backup.apply(value).flat_on_cuts(ends)
-
     model.meter.check("multiplications", backup.work * expected_backups(model, backups))
-    value = Enclosure.zero(model.grid.size, model.sloped)
-    if model.objective.is_episode:
-        layers = [value]
-        while len(layers) < model.layers:
-            layers.append(step(layers[-1]).map(on_grid))
-        return Iterated(layers, model.layers)
-    discount, last = model.objective.discount, backups - 1 if backups else math.inf
-    for done in itertools.count():
-        following = step(value)
-        if done >= last or done % CHECK_EVERY == 0:
-            own = value.map(lambda array: array[backup.cells])
-            below, above, width = _macqueen(own, following, ends, backup.can_end, discount)
-            if not math.isfinite(width):
-                # The first backups bring in the slopes of cells that are unbounded.
-                if done >= CHECK_EVERY:
-                    raise NotSymbolic(UNBOUNDED)
-            elif done >= last or width <= TOLERANCE * _size(following, ends) or discount**done < TOLERANCE**2:
-                return Iterated(
-                    [Enclosure(own.lower + below, own.upper + above, own.slopes).map(on_grid)], done + 1
-                )
-        value = following.map(on_grid)
-    raise AssertionError
+    iteration = _Iteration(backup, model)
+    return iteration.by_steps_left() if model.objective.is_episode else iteration.with_tail(backups)
 
 
-def _macqueen(
-    value: Enclosure, following: Enclosure, ends: Ends, can_end: bool, discount: float
-) -> tuple[float, float, float]:
-    """How far the fixed points can lie below and above an iterate (MacQueen, 1966), and the widest doubt.
+class _Iteration:
+    """Its values are on the backup's cells."""
 
-    The end of an episode is an absorbing state, whose residual is 0.
-    """
-    low, high = extremes(ends, {f: following.slopes[f] - slope for f, slope in value.slopes.items()})
-    tails = []
-    for residual in (following.lower - value.lower, following.upper - value.upper):
-        ending = [0.0] if can_end or not len(residual) else []
-        tails.append([np.append(residual + low, ending).min(), np.append(residual + high, ending).max()])
-    scaled = np.array(tails) / (1 - discount)
-    return scaled[0, 0], scaled[1, 1], float(np.ptp(scaled, axis=1).max())
+    def __init__(self, backup: Backup, model: CellModel) -> None:
+        self._backup, self._model, self._discount = backup, model, model.objective.discount
+        self._ends = model.grid.ends(model.sloped, backup.cells)
+        self._zero = Enclosure.zero(len(backup.cells), model.sloped)
+        self._places = np.full(model.grid.size, len(backup.cells))
+        self._places[backup.cells] = np.arange(len(backup.cells))
 
+    def by_steps_left(self) -> Iterated:
+        layers = [self._on_grid(self._zero)]
+        while len(layers) < self._model.layers:
+            layers.append(self._on_grid(self._step(layers[-1])))
+        return Iterated(layers, len(layers))
 
-def _size(value: Enclosure, ends: Ends) -> float:
-    if any(np.abs(slope).max(initial=0) > STEEPEST for slope in value.slopes.values()):
-        raise NotSymbolic("its value grows faster than the discount shrinks it")
-    return max(largest_finite(value.lower + extreme) for extreme in extremes(ends, value.slopes))
+    def with_tail(self, backups: int | None) -> Iterated:
+        value, done, last = self._zero, 0, backups - 1 if backups else math.inf
+        while True:
+            following = self._step(self._on_grid(value))
+            if done >= last or done % CHECK_EVERY == 0:
+                tails = self._macqueen(value, following)
+                if not math.isfinite(tails.width):
+                    # The first backups bring in the slopes of cells that are unbounded.
+                    if done >= CHECK_EVERY:
+                        raise NotSymbolic(UNBOUNDED)
+                elif done >= last or self._has_converged(following, tails, done):
+                    return self._finished(value, tails, done + 1)
+                elif self._backup.work >= WORTH_A_LEAP and not backups:
+                    following = self._leap(value, following, tails)
+            value, done = following, done + 1
 
+    def _on_grid(self, value: Enclosure) -> Enclosure:
+        return value.map(lambda array: np.append(array, 0.0).take(self._places))
 
-def largest_finite(values: np.ndarray) -> float:
-    largest = max(values.max(initial=0), -values.min(initial=0))
-    return float(largest if math.isfinite(largest) else np.abs(values[np.isfinite(values)]).max(initial=0))
+    def _step(self, on_grid: Enclosure) -> Enclosure:
+        self._model.meter.spend("multiplications", self._backup.work)
+        return self._backup.apply(on_grid).flat_on_cuts(self._ends)
+
+    def _macqueen(self, value: Enclosure, following: Enclosure) -> Tails:
+        """The bounds of MacQueen (1966). The end of an episode is an absorbing state with residual 0."""
+        slopes = {fluent: following.slopes[fluent] - slope for fluent, slope in value.slopes.items()}
+        low, high = extremes(self._ends, slopes)
+        ending = [0.0] if self._backup.can_end or not len(value.lower) else []
+        residuals = [following.lower - value.lower]
+        if not (value.is_exact and following.is_exact):
+            residuals.append(following.upper - value.upper)
+        ranges = [[np.append(d + low, ending).min(), np.append(d + high, ending).max()] for d in residuals]
+        tails = np.array(ranges) / (1 - self._discount)
+        return Tails(tails[0, 0], tails[-1, 1], float(np.ptp(tails, axis=1).max()))
+
+    def _has_converged(self, value: Enclosure, tails: Tails, done: int) -> bool:
+        if any(np.abs(slope).max(initial=0) > STEEPEST for slope in value.slopes.values()):
+            raise NotSymbolic("its value grows faster than the discount shrinks it")
+        largest = max(map(largest_finite, value.lower_range(self._ends)))
+        return tails.width <= TOLERANCE * largest or self._discount**done < TOLERANCE**2
+
+    def _leap(self, value: Enclosure, following: Enclosure, tails: Tails) -> Enclosure:
+        """Where episodes settle in places that pay differently, each residual just shrinks by the discount.
+
+        Summing that series skips most backups. Any iterate gives true bounds, so a leap need only be tried.
+        """
+
+        def summed(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return old + (new - old) / (1 - self._discount)
+
+        lower = summed(value.lower, following.lower)
+        upper = lower if value.is_exact and following.is_exact else summed(value.upper, following.upper)
+        slopes = {fluent: summed(slope, following.slopes[fluent]) for fluent, slope in value.slopes.items()}
+        landed = Enclosure(lower, upper, slopes)
+        after = self._step(self._on_grid(landed))
+        return after if self._macqueen(landed, after).width < tails.width / 2 else following
+
+    def _finished(self, value: Enclosure, tails: Tails, backups: int) -> Iterated:
+        lower = value.lower + tails.below
+        if value.is_exact:
+            layer = Enclosure(lower, lower, value.slopes)
+            return Iterated([self._on_grid(layer)], backups, tails.above - tails.below)
+        return Iterated([self._on_grid(Enclosure(lower, value.upper + tails.above, value.slopes))], backups)

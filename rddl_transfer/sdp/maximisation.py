@@ -99,14 +99,14 @@ def _solve(model: CellModel, backups: int | None, may_stop: bool) -> Maximum:
     model.meter.check("multiplications", transitions * expected_backups(model, backups))
     reserve_table(model)
     greedy = _Greedy(model, transitions * expected_backups(model, backups), may_stop)
-    layers = iterate(greedy.backup, model, backups).layers
+    value = iterate(greedy.backup, model, backups)
     if model.objective.is_episode:
         # The layers hold the value after a step, so the first step of a whole episode is still to be chosen.
-        greedy.apply(layers[-1])
+        greedy.apply(value.layers[-1])
     chosen, needs_repair, cells = np.array(greedy.chosen), greedy.needs_repair, greedy.policy_cells.index
     del greedy
-    (ahead,) = look_ahead(model, [layers])
-    return Maximum(model, Tabulation(model, layers, ahead), cells, chosen, needs_repair)
+    (ahead,) = look_ahead(model, [value.layers])
+    return Maximum(model, Tabulation(model, value, ahead), cells, chosen, needs_repair)
 
 
 class _Greedy:

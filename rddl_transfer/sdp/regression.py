@@ -84,10 +84,15 @@ class Factors(NamedTuple):
         kept = np.arange(len(self.cases.cells)) if kept is None else kept
         if self.counts()[kept].sum() > MOST_TRANSITIONS:
             raise too_many_transitions()
-        size, leaks = len(kept), any(factor.leaks for factor in self.by_axes.values())
-        result = Transitions(size, np.arange(size), np.ones(size), np.zeros(size, np.int64), {}, leaks)
-        for factor in self.by_axes.values():
-            result = _cross(result, factor, kept)
+        factors, size = self.by_axes.values(), len(kept)
+        certain = [factor for factor in factors if factor.chance is None]
+        codes = sum((factor.codes[0] for factor in certain), np.zeros(len(self.cases.cells), np.int64))
+        pieces = {fluent: ids[0, kept] for factor in certain for fluent, ids in factor.pieces.items()}
+        leaks = any(factor.leaks for factor in factors)
+        result = Transitions(size, np.arange(size), np.ones(size), codes[kept], pieces, leaks)
+        for factor in factors:
+            if factor.chance is not None:
+                result = _cross(result, factor, kept)
         return result
 
 
@@ -218,18 +223,15 @@ def _differ(first: Factor, second: Factor) -> np.ndarray:
 
 def _cross(old: Transitions, factor: Factor, kept: np.ndarray) -> Transitions:
     """Each transition so far, followed by each possible outcome of one more factor."""
-    if factor.chance is None:
-        cells = kept[old.rows]
-        added = {fluent: ids[0, cells] for fluent, ids in factor.pieces.items()}
-        return old._replace(codes=old.codes + factor.codes[0, cells], pieces=old.pieces | added)
-    row, outcome = np.nonzero(factor.chance.T[kept])
+    assert factor.chance is not None
+    row, outcome = np.divmod(np.flatnonzero(factor.chance.take(kept, axis=1).T != 0), len(factor.chance))
     per_row = np.bincount(row, minlength=len(kept))
-    counts, cells = per_row[old.rows], kept[row]
+    counts, entries = per_row[old.rows], outcome * factor.chance.shape[1] + kept[row]
     pick = runs((np.cumsum(per_row) - per_row)[old.rows], counts)
     pieces = {fluent: np.repeat(ids, counts) for fluent, ids in old.pieces.items()}
     return old._replace(
         rows=np.repeat(old.rows, counts),
-        chance=np.repeat(old.chance, counts) * factor.chance[outcome, cells][pick],
-        codes=np.repeat(old.codes, counts) + factor.codes[outcome, cells][pick],
-        pieces=pieces | {fluent: ids[outcome, cells][pick] for fluent, ids in factor.pieces.items()},
+        chance=np.repeat(old.chance, counts) * factor.chance.take(entries)[pick],
+        codes=np.repeat(old.codes, counts) + factor.codes.take(entries)[pick],
+        pieces=pieces | {fluent: ids.take(entries)[pick] for fluent, ids in factor.pieces.items()},
     )

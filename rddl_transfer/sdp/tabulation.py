@@ -13,10 +13,11 @@ from rddl_transfer.runtime.tables import Table
 from rddl_transfer.sdp.bellman import OVERHEAD_OF_A_BACKUP, Bellman
 from rddl_transfer.sdp.budget import Meter
 from rddl_transfer.sdp.cell_model import CellModel
-from rddl_transfer.sdp.enclosures import Enclosure, extremes
-from rddl_transfer.sdp.iteration import UNBOUNDED, largest_finite
+from rddl_transfer.sdp.enclosures import Enclosure, largest_finite
+from rddl_transfer.sdp.iteration import UNBOUNDED, Iterated
 from rddl_transfer.sdp.layout import TableLayout
 from rddl_transfer.sdp.partition import blocks
+from rddl_transfer.xadd.grid import Ends
 from rddl_transfer.xadd.table import Unrounded
 
 # Shares of the largest value: the slack that counts as tight, and a gap that rollouts would hardly beat.
@@ -43,10 +44,7 @@ def reserve_table(model: CellModel) -> None:
 def look_ahead(model: CellModel, values: Sequence[Sequence[Enclosure]]) -> list[Enclosure]:
     """The discounted expectation of each list of layers, shaped (layers, actions, cells)."""
     shape = (model.layers, model.action_count, model.grid.size)
-    results = [
-        Enclosure(np.zeros(shape), np.zeros(shape), {fluent: np.zeros(shape) for fluent in model.sloped})
-        for _ in values
-    ]
+    results = [Enclosure.zero(shape, model.sloped) for _ in values]
     regression, (fan, fresh) = model.regression, model.fans
     multiplications = len(model.valid) * model.action_count * fresh * model.layers * len(values)
     guard = Meter(OVERRUN * model.meter.share)
@@ -59,41 +57,54 @@ def look_ahead(model: CellModel, values: Sequence[Sequence[Enclosure]]) -> list[
             transitions = factors.crossed(changed)
             guard.spend("transitions", len(transitions.rows))
             bellman, cells = Bellman(transitions, model, multiplications), block[changed]
-            for result, layers in zip(results, values):
+            for index, layers in enumerate(values):
                 if len(changed) < len(block):
-                    for array in result.arrays:
-                        array[:, action, block] = array[:, 0, block]
+                    for array in results[index].arrays:
+                        array[:, action, block] = array[:, 0].take(block, axis=1)
                 for layer, value in enumerate(layers):
-                    for array, own in zip(result.arrays, bellman.expect(value).arrays):
-                        array[layer, action][cells] = own
+                    results[index] = _stored(results[index], (layer, action), cells, bellman.expect(value))
     return results
+
+
+def _stored(whole: Enclosure, place: tuple[int, int], cells: np.ndarray, part: Enclosure) -> Enclosure:
+    """The upper side gets an array of its own only once it differs."""
+    if whole.is_exact and not part.is_exact:
+        whole = whole._replace(upper=whole.lower.copy())
+    whole.lower[place][cells] = part.lower
+    if not whole.is_exact:
+        whole.upper[place][cells] = part.upper
+    for fluent, slope in part.slopes.items():
+        whole.slopes[fluent][place][cells] = slope
+    return whole
 
 
 class Tabulation:
     """Q on the cells, what it is known to within, and the tables of its two sides."""
 
-    def __init__(self, model: CellModel, layers: Sequence[Enclosure], ahead: Enclosure) -> None:
-        """`ahead` is what `look_ahead` made of `layers`. The rewards are added to it in place."""
-        self._model = model
-        for array, reward in zip(ahead.arrays, model.rewards.arrays):
-            array += reward
+    def __init__(self, model: CellModel, value: Iterated, q: Enclosure) -> None:
+        """`q` is what `look_ahead` made of the value. The rewards are added to it in place."""
+        self._model, self._doubt = model, model.objective.discount * value.doubt
+        q.add_in_place(model.rewards)
         ends = model.grid.ends(model.sloped, np.arange(model.grid.size))
-        self._check_growth(ahead)
+        self._check_growth(q, ends)
         model.check_decisions()
         model.rounding.check_separation(model.partition, model.grid)
-        low, high = (model.rewards.lower + extreme for extreme in extremes(ends, model.rewards.slopes))
-        self._reward_range = (low.min(initial=0), high.max(initial=0))
-        self.largest = max(largest_finite(ahead.lower + extreme) for extreme in extremes(ends, ahead.slopes))
-        self._allowance = self._allow_for(layers, ahead, max(largest_finite(low), largest_finite(high)))
+        low, high = model.rewards.lower_range(ends)
+        self._least_reward, self._greatest_reward = low.min(initial=0), high.max(initial=0)
+        self.largest = max(map(largest_finite, q.lower_range(ends)))
+        self._allowance = self._allow_for(value.layers, q, max(largest_finite(low), largest_finite(high)))
         self._layout = TableLayout(model.boxes, model.rounding, model.subtask.places, model.valid)
-        self._q = self._layout.arrange(ahead)
-        self.widest_gap = float((self._q.upper - self._q.lower).max())
-        if not math.isfinite(self.widest_gap):
+        self._q = self._layout.arrange(q)
+        # The second is the mean over the cells, under the worst action.
+        self.widest_gap = self.usual_gap = self._doubt
+        if not self._q.is_exact:
+            self.widest_gap += float((self._q.upper - self._q.lower).max())
+            self.usual_gap += float((q.upper[-1] - q.lower[-1])[:, model.valid].mean(axis=1).max())
+        if model.sloped and not math.isfinite(self.widest_gap):
             raise NotSymbolic(UNBOUNDED)
-        if not self.largest + self.widest_gap + self._allowance < LARGEST_VALUE:
+        size = np.max([self._q.lower.max(), -self._q.lower.min(), self.largest])
+        if not size + self.widest_gap + self._allowance < LARGEST_VALUE:
             raise NotSymbolic("its value is too large for a float")
-        # Under the worst action, the mean over the cells.
-        self.usual_gap = float((ahead.upper[-1] - ahead.lower[-1])[:, model.valid].mean(axis=1).max())
 
     @property
     def is_tight(self) -> bool:
@@ -110,10 +121,10 @@ class Tabulation:
 
     def table(self, *, is_upper: bool = False) -> Table:
         model, q = self._model, self._q
-        margin = self._allowance if is_upper else -self._allowance
-        intercepts = (q.upper if is_upper else q.lower).swapaxes(1, 2) + margin
+        margin = self._allowance + self._doubt if is_upper else -self._allowance
+        intercepts = np.add((q.upper if is_upper else q.lower).swapaxes(1, 2), margin, order="C")
         weights = model.objective.total_weight(np.arange(model.layers) + 1)
-        worst = self._reward_range[is_upper]
+        worst = self._greatest_reward if is_upper else self._least_reward
         # A reward with no bound has no fringe, so only a state that breaks the invariants would get this.
         fringe_values = weights * (worst if math.isfinite(worst) else 0.0) + margin
         slopes = {
@@ -127,11 +138,11 @@ class Tabulation:
             self._layout.cells, columns, intercepts, slopes, fringe_values, slack, self.largest, is_upper
         ).rounded()
 
-    def _check_growth(self, q: Enclosure) -> None:
+    def _check_growth(self, q: Enclosure, ends: Ends) -> None:
         """A slope may run out to infinity only for one step: after it the fluent must be bounded."""
         dynamics = self._model.subtask.dynamics
-        for fluent, ends in self._model.grid.ends(q.slopes, np.arange(self._model.grid.size)).items():
-            for end, reached in zip(ends, dynamics.range_of(dynamics.next_state[fluent])):
+        for fluent, own in ends.items():
+            for end, reached in zip(own, dynamics.range_of(dynamics.next_state[fluent])):
                 if math.isinf(reached) and q.slopes[fluent][..., np.isinf(end)].any():
                     raise NotSymbolic(
                         f"its reward grows with {name_of(fluent)}, which the invariants do not bound"
@@ -139,7 +150,7 @@ class Tabulation:
 
     def _allow_for(self, layers: Sequence[Enclosure], q: Enclosure, largest_reward: float) -> float:
         model, values = self._model, [*layers, q]
-        steepest = sum(max(np.abs(value.slopes[f]).max() for value in values) for f in model.sloped)
+        steepest = sum(np.max([np.abs(value.slopes[f]).max() for value in values]) for f in model.sloped)
         intercepts = max(np.abs(side).max() for value in layers for side in (value.lower, value.upper))
         total_weight = float(model.objective.total_weight(model.objective.horizon))
         rounding = model.rounding.allowance(

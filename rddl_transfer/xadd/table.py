@@ -35,11 +35,13 @@ class Unrounded:
     def rounded(self) -> Table:
         bits = COARSE_BITS if self.intercepts.size > SMALL_TABLE else FINE_BITS
         # Steep slopes can make an intercept far larger than any value. It must still fit an int exactly.
-        size = max(self.largest, np.abs(self.intercepts).max() * 2.0 ** (bits - 52))
+        size = max(self.largest, _largest(self.intercepts) * 2.0 ** (bits - 52))
         unit = max(2.0 ** (math.frexp(size)[1] - bits), LEAST_UNIT)
-        units = (np.ceil if self.is_upper else np.floor)(self.intercepts / unit)
-        increments = np.diff(units, axis=0, prepend=0)
-        dtype = np.min_scalar_type(-int(np.abs(increments).max()) - 1)
+        increments = self.intercepts / unit
+        (np.ceil if self.is_upper else np.floor)(increments, out=increments)
+        for layer in reversed(range(1, len(increments))):
+            increments[layer] -= increments[layer - 1]
+        dtype = np.min_scalar_type(-int(_largest(increments)) - 1)
         return Table(
             self.cells, self.columns, increments.astype(dtype), unit, self.slopes, self.fringe_values,
             self.slack + unit, self.largest, self.is_upper,
@@ -70,6 +72,10 @@ def merge(tables: Sequence[Table]) -> list[Table]:
     return merged
 
 
+def _largest(values: np.ndarray) -> float:
+    return float(max(values.max(), -values.min()))
+
+
 def _add(first: Table, second: Table, room: int) -> Table | None:
     pair = (first, second)
     if not (isinstance(first.columns, np.ndarray) and isinstance(second.columns, np.ndarray)):
@@ -94,7 +100,7 @@ def _add(first: Table, second: Table, room: int) -> Table | None:
         intercepts = intercepts + table.intercepts.take(rows, axis=1).take(own_columns, axis=2)
         for fluent, slope in table.slopes.items():
             slopes[fluent] = slopes.get(fluent, 0.0) + slope.take(rows, axis=1).take(own_columns, axis=2)
-    largest = max(first.largest, second.largest) if slopes else float(np.abs(intercepts).max())
+    largest = max(first.largest, second.largest) if slopes else _largest(intercepts)
     fringe_values, slack = first.fringe_values + second.fringe_values, first.slack + second.slack
     return Unrounded(
         cells, columns, intercepts, slopes, fringe_values, slack, largest, first.is_upper
