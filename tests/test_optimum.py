@@ -33,11 +33,11 @@ def check_optimum(task, objective, starts):
     return widest / np.abs(q[np.isfinite(q)]).max()
 
 
-def machines(folder, count, reward=EARNS, more="", declared="", cpfs="", limit="pos-inf"):
+def machines(folder, count, reward=EARNS, more="", declared="", cpfs="", limit="pos-inf", **options):
     objects = f"m : {{ {', '.join(f'm{number}' for number in range(count))} }};"
     settings = f"max-nondef-actions = {limit}; discount = 0.9;"
     task = (MACHINE + declared, WEARS + cpfs, reward, more)
-    return Grounded.small(folder, *task, types="m : object;", objects=objects, settings=settings)
+    return Grounded.small(folder, *task, types="m : object;", objects=objects, settings=settings, **options)
 
 
 @each_objective

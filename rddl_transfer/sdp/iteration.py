@@ -21,8 +21,8 @@ CHECK_EVERY = 8
 STEEPEST = 2.0**100
 # Few discounted values converge in fewer backups, so a budget that lacks them is not begun on.
 USUAL_BACKUPS = 64
-# Backups with fewer multiplications are over too soon for a leap to be worth trying.
-WORTH_A_LEAP = 10**6
+# A leap is worth trying where a backup takes so many multiplications, or after so many backups.
+DEAR_BACKUP, MANY_BACKUPS = 10**6, 160
 UNBOUNDED = "its reward grows with a fluent that the invariants do not bound"
 
 
@@ -93,7 +93,7 @@ class _Iteration:
                         raise NotSymbolic(UNBOUNDED)
                 elif done >= last or self._has_converged(following, tails, done):
                     return self._finished(value, tails, done + 1)
-                elif self._backup.work >= WORTH_A_LEAP and not backups:
+                elif not backups and (self._backup.work >= DEAR_BACKUP or done >= MANY_BACKUPS):
                     following = self._leap(value, following, tails)
             value, done = following, done + 1
 
