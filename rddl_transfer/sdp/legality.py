@@ -62,7 +62,7 @@ def _holds_in_every_cell(condition: Expr, subtasks: Subtasks) -> bool:
     fluents = subtasks.reach.reads(condition)
     if fluents is None:
         return False
-    subtask = subtasks.over(fluents, {}, [], TRUE)
+    subtask = subtasks.over(fluents, {}, subtasks.invariants_within(fluents), TRUE)
     still = replace(subtask, next_state={fluent: fluent for fluent in subtask.states}, continues=condition)
     try:
         with np.errstate(all="ignore"):

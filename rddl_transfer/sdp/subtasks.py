@@ -135,7 +135,7 @@ class Subtasks:
         states = self.in_order(fluents, Op.STATE)
         finite = [axis.fluent for axis in finite_axes(self.dynamics.ranges, states)]
         # An invariant that no step can break is optional; it is kept where it spares cells at no risk.
-        sparing = self._within(self._invariants, finite)
+        sparing = self.invariants_within(finite)
         return Subtask(
             dynamics=self.dynamics,
             terms=terms,
@@ -149,6 +149,9 @@ class Subtasks:
 
     def in_order(self, fluents: Collection[Expr], kind: Op) -> list[Expr]:
         return sorted((fluent for fluent in fluents if fluent.op is kind), key=self.places.__getitem__)
+
+    def invariants_within(self, fluents: Collection[Expr]) -> list[Expr]:
+        return self._within(self._invariants, self.in_order(fluents, Op.STATE))
 
     def preconditions_within(self, fluents: Collection[Expr]) -> list[Expr]:
         return self._within(

@@ -78,7 +78,7 @@ class CutAxis:
         tests: Mapping[Fraction, Sequence[Test]],
         rounds: bool,
     ) -> None:
-        self.form = form
+        self.form, self.is_bounded = form, is_bounded(bounds)
         self.cuts = sorted(cuts, key=float)
         self.points = np.array(self.cuts, float)
         self.has_sides = rounds and is_bare(form) and not is_integral(form)

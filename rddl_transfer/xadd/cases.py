@@ -13,7 +13,7 @@ from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.meaning.operators import COMPARISONS, Op
 from rddl_transfer.model.algebra import apply
 from rddl_transfer.model.arrays import array_value
-from rddl_transfer.model.expr import Expr, constant, postorder
+from rddl_transfer.model.expr import ZERO, Expr, constant, postorder
 from rddl_transfer.xadd.axes import CutAxis, FiniteAxis, Test
 from rddl_transfer.xadd.grid import Decisions, Grid
 
@@ -89,7 +89,17 @@ class Cases:
             return self._signs(operands[0], as_pieces(np.zeros(()))).astype(float)
         if expr.op in (Op.MIN, Op.MAX, Op.ABS):
             return self._extreme(expr.op, operands)
+        if expr.op is Op.SUB:
+            return _map_leaves(self._subtract, operands)
         return _map_leaves(lambda *leaves: apply(expr.op, *leaves), operands)
+
+    def _subtract(self, left: Expr, right: Expr) -> Expr:
+        """A finite float less itself is exactly 0, so in `x - min[x, 5]` rounding decides nothing."""
+        if left is right and not left.is_constant:
+            reads = self.grid.linear(left).reads
+            if all(self.grid.cut_axes[((fluent, 1),)].is_bounded for fluent in reads):
+                return ZERO
+        return apply(Op.SUB, left, right)
 
     def _extreme(self, op: Op, operands: list[Pieces]) -> CellValues:
         """`min`, `max` and `abs` are continuous, so at a tie rounding decides nothing."""
