@@ -60,7 +60,7 @@ class Solved:
 
 
 def episode_q(outcomes, action_count, discount, choose=None):
-    """`q(state, steps_left)`: a value for each action, of the policy `choose(state, steps_left)` or the best."""
+    """`q(state, steps_left)`: each action's value, under `choose(state, steps_left)` or at best."""
     outcomes = cache(outcomes)
 
     @cache

@@ -30,7 +30,7 @@ from rddl_transfer.emit.modules import policy_source, simulator_source
 from rddl_transfer.errors import InputError, LimitError, NotSymbolic
 from rddl_transfer.policy.fitting import exact_tree_text
 from rddl_transfer.policy.reading import artifact_at, path_of
-from rddl_transfer.policy.rules import Policy as RulePolicy
+from rddl_transfer.policy.rules import RulePolicy
 from rddl_transfer.policy.stored_network import q_network
 from rddl_transfer.runtime.bound import Greatest, Sum
 from rddl_transfer.runtime.embedded import Embedded

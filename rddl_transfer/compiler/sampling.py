@@ -13,7 +13,7 @@ from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import TRUE, Expr, postorder
 from rddl_transfer.model.graph import influences
 from rddl_transfer.model.terms import Terms, combine
-from rddl_transfer.policy.rules import Policy as RulePolicy
+from rddl_transfer.policy.rules import RulePolicy
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.runtime.rollouts import Rollouts

@@ -22,8 +22,7 @@ from rddl_transfer.policy.extraction import SMALL_LOSS, Extractor
 from rddl_transfer.policy.outputs import RunReader, artifact_rules
 from rddl_transfer.policy.reading import artifact_at, is_rules, path_of, read_teacher, users_file
 from rddl_transfer.policy.reports import compare_copy, warn_of_illegal_actions
-from rddl_transfer.policy.rules import Policy as RulePolicy
-from rddl_transfer.policy.rules import read_rules
+from rddl_transfer.policy.rules import RulePolicy, read_rules
 from rddl_transfer.policy.teachers import SourceTask, Teacher, log, network_teacher, same_actions
 from rddl_transfer.policy.tree import Tree, leaf_actions
 from rddl_transfer.policy.writing import tree_text

@@ -11,7 +11,7 @@ import numpy as np
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.fingerprint import digest
 from rddl_transfer.model.terms import Terms
-from rddl_transfer.policy.rules import Policy
+from rddl_transfer.policy.rules import RulePolicy
 from rddl_transfer.runtime.cells import CellIndex, TableAxis
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.tables import Table
@@ -25,7 +25,7 @@ from rddl_transfer.store.folders import Arrays
 def source_and_diff(
     source_terms: Terms,
     diff_terms: Terms,
-    rules: Policy,
+    rules: RulePolicy,
     objective: Objective,
     budget: Budget,
     *,
@@ -50,7 +50,7 @@ def source_and_diff(
     return source, diff, False
 
 
-def _key(terms: Terms, rules: Policy, objective: Objective, budget: Budget) -> str:
+def _key(terms: Terms, rules: RulePolicy, objective: Objective, budget: Budget) -> str:
     # A discounted value does not depend on the instance's horizon.
     asked = objective if objective.is_episode else objective.discount
     roots = [*terms, *rules.choice.values()]

@@ -11,7 +11,7 @@ from rddl_transfer.compiler.sampling import sampled_values
 from rddl_transfer.compiler.transfer import Transfer
 from rddl_transfer.language.task import written
 from rddl_transfer.model.terms import Terms, add
-from rddl_transfer.policy.rules import Policy as RulePolicy
+from rddl_transfer.policy.rules import RulePolicy
 from rddl_transfer.runtime.bound import Greatest, Sum
 from rddl_transfer.runtime.parts import Part
 from rddl_transfer.runtime.policies import Policy

@@ -26,10 +26,6 @@ def dependency_graph(definitions: Mapping[Expr, Expr]) -> nx.DiGraph:
     return graph
 
 
-def reach(graph: nx.DiGraph, roots: Iterable[Expr]) -> frozenset[Expr]:
-    return frozenset(fluent for layer in nx.bfs_layers(graph, fluents_read(roots)) for fluent in layer)
-
-
 def influences(definitions: Mapping[Expr, Expr], roots: Iterable[Expr]) -> set[Expr]:
     """Every fluent that can affect `roots`, now or after any number of steps."""
     seen: set[Expr] = set()

@@ -26,7 +26,7 @@ LARGEST_FALLBACK = 300_000
 
 
 @dataclass(frozen=True, eq=False)
-class Policy:
+class RulePolicy:
     dynamics: Dynamics
     choice: dict[Expr, Expr]
     text: str
@@ -64,7 +64,7 @@ class Policy:
         return taken, a.or_(legal for legal, _ in options[1:])
 
 
-def read_rules(file: File, source: Task, dynamics: Dynamics) -> Policy:
+def read_rules(file: File, source: Task, dynamics: Dynamics) -> RulePolicy:
     """The file's `policy` block. It reads the non-fluents of the source task, for which it was written."""
     block = file.only(s.Policy)
     task = _as_task(block, source)
@@ -77,7 +77,7 @@ def read_rules(file: File, source: Task, dynamics: Dynamics) -> Policy:
     choice = {fluent: defined.get(fluent.payload, default) for fluent, default in defaults.items()}
     # An action fluent with no CPF keeps its default, also for the CPFs that read it.
     values = zip(choice, a.substitute(choice.values(), defaults))
-    return Policy(
+    return RulePolicy(
         dynamics, {f: value if f.type == "bool" else a.number(value) for f, value in values}, file.source.text
     )
 

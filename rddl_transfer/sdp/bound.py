@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.terms import Terms, add
-from rddl_transfer.policy.rules import Policy
+from rddl_transfer.policy.rules import RulePolicy
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.one_step import OneStep
 from rddl_transfer.runtime.tables import Table
 from rddl_transfer.sdp.budget import LIMITS, Budget, Meter
+from rddl_transfer.sdp.cell_model import layer_count
 from rddl_transfer.sdp.evaluation import Evaluation, evaluate
 from rddl_transfer.sdp.grouping import Grouping
 from rddl_transfer.sdp.one_step import one_step
@@ -62,14 +63,14 @@ class RewardValue(NamedTuple):
         return self.slack <= DEFAULT_SLACK * self.largest
 
 
-def evaluate_reward(terms: Terms, rules: Policy, objective: Objective, budget: Budget) -> RewardValue:
+def evaluate_reward(terms: Terms, rules: RulePolicy, objective: Objective, budget: Budget) -> RewardValue:
     (value,) = evaluate_rewards([terms], rules, objective, budget)
     return value
 
 
 def evaluate_rewards(
     rewards: Sequence[Terms],
-    rules: Policy,
+    rules: RulePolicy,
     objective: Objective,
     budget: Budget,
     *,
@@ -115,7 +116,7 @@ def _may_fit(subtasks: list[Subtask], too_wide: Terms, objective: Objective) -> 
     if too_wide or any(subtask.least_cells > MOST_CELLS for subtask in subtasks):
         return False
     values = sum(subtask.least_cells * len(subtask.choices.rows) for subtask in subtasks)
-    return values * (objective.horizon if objective.is_episode else 1) <= LIMITS["table values"]
+    return values * layer_count(objective) <= LIMITS["table values"]
 
 
 def _collected(jobs: list[Evaluation], refused: list[TermGroup], objective: Objective) -> RewardValue:

@@ -37,7 +37,7 @@ class CellModel:
     ) -> None:
         """Cuts are regressed through `depth` backups. With `rounds`, each stands for the floats near it."""
         self.objective, self.meter = objective, meter
-        self.layers = objective.horizon if objective.is_episode else 1
+        self.layers = layer_count(objective)
         self.action_count = len(subtask.choices.rows)
         cells = check_size([axis.size for axis in subtask.finite_axes])
         meter.check("table values", cells * self.action_count * self.layers)
@@ -78,6 +78,8 @@ class CellModel:
         """About how many successors a cell has under an action, and how many of those must be listed."""
         actions = sample(np.arange(self.action_count), SAMPLED_ACTIONS)
         widest = max(math.prod(self.regression.outcome_counts(action)) for action in actions)
+        # Outcomes that lead to one cell are mostly merged.
+        widest = min(widest, self.grid.size)
         if widest * len(self.valid) * self.action_count <= FEW_TRANSITIONS:
             return widest, widest
         first = self.regression.factors(0, sample(self.valid, SAMPLED_CELLS))
@@ -126,6 +128,11 @@ class CellModel:
         sizes, magnitude = np.abs(weighted).sum(axis=1).max(axis=1), self.rounding.magnitude
         error = max(self.partition.linear(leaf).error(magnitude) for leaf in value.leaves)
         return weighted.sum(axis=1), np.array([sizes[:-1].sum() * magnitude + sizes[-1], error])
+
+
+def layer_count(objective: Objective) -> int:
+    """A table has a layer for each number of steps left that matters."""
+    return objective.horizon if objective.is_episode else 1
 
 
 def regression_depth(objective: Objective, backups: int | None) -> int:

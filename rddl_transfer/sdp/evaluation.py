@@ -99,7 +99,7 @@ def _policy_values(
     parts = (
         part for action, own in by_action.items() for part in shared.regression.transitions(action, own, fan)
     )
-    multiplications = len(cells) * fan * len(models) * expected_backups(shared, backups)
+    multiplications = len(cells) * fan * len(models) * expected_backups(shared.objective, backups)
     bellman = Bellman(join(parts, shared.sloped), shared, multiplications)
     can_end, values = bellman.can_leave(cells), {}
 
@@ -123,7 +123,7 @@ def _check_policy_transitions(model: CellModel, backups: int | None) -> None:
     transitions = found * len(model.valid) / len(cells)
     if transitions > MOST_TRANSITIONS:
         raise too_many_transitions()
-    model.meter.check("multiplications", transitions * expected_backups(model, backups))
+    model.meter.check("multiplications", transitions * expected_backups(model.objective, backups))
     model.meter.check("transitions", transitions)
 
 

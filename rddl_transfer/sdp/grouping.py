@@ -12,7 +12,7 @@ from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import TRUE, Expr
 from rddl_transfer.model.graph import NarrowReach, influences
 from rddl_transfer.model.terms import Terms
-from rddl_transfer.policy.rules import Policy
+from rddl_transfer.policy.rules import RulePolicy
 from rddl_transfer.sdp.invariants import breakable_invariants
 from rddl_transfer.sdp.legality import check_legal
 from rddl_transfer.sdp.subtasks import MOST_STATES, Subtask, Subtasks
@@ -26,7 +26,7 @@ MOST_OWN_CHOICES = 256
 class Grouping:
     """A subtask also holds whatever can end the episode or make the rule's action illegal."""
 
-    def __init__(self, rules: Policy) -> None:
+    def __init__(self, rules: RulePolicy) -> None:
         self._dynamics = dynamics = rules.dynamics
         self._subtasks = Subtasks(dynamics)
         if dynamics.joint_actions is None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.sdp.cell_model import CellModel
 from rddl_transfer.sdp.enclosures import Enclosure, extremes, largest_finite
 from rddl_transfer.sdp.rounding import steps_until
@@ -52,15 +53,15 @@ class Tails(NamedTuple):
     width: float
 
 
-def expected_backups(model: CellModel, backups: int | None) -> int:
-    if model.objective.is_episode:
-        return model.layers
-    return min(backups or USUAL_BACKUPS, steps_until(model.objective, TOLERANCE))
+def expected_backups(objective: Objective, backups: int | None) -> int:
+    if objective.is_episode:
+        return objective.horizon
+    return min(backups or USUAL_BACKUPS, USUAL_BACKUPS, steps_until(objective, TOLERANCE))
 
 
 def iterate(backup: Backup, model: CellModel, backups: int | None) -> Iterated:
     """Under the discounted objective, Q is to have `backups` of them, or as many as it takes to converge."""
-    model.meter.check("multiplications", backup.work * expected_backups(model, backups))
+    model.meter.check("multiplications", backup.work * expected_backups(model.objective, backups))
     iteration = _Iteration(backup, model)
     return iteration.by_steps_left() if model.objective.is_episode else iteration.with_tail(backups)
 

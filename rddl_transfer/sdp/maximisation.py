@@ -96,9 +96,9 @@ def _solve(model: CellModel, backups: int | None, may_stop: bool) -> Maximum:
     transitions = len(model.valid) * model.action_count * model.fans[0]
     if transitions > MOST_TRANSITIONS:
         raise too_many_transitions()
-    model.meter.check("multiplications", transitions * expected_backups(model, backups))
+    model.meter.check("multiplications", transitions * expected_backups(model.objective, backups))
     reserve_table(model)
-    greedy = _Greedy(model, transitions * expected_backups(model, backups), may_stop)
+    greedy = _Greedy(model, transitions * expected_backups(model.objective, backups), may_stop)
     value = iterate(greedy.backup, model, backups)
     if model.objective.is_episode:
         # The layers hold the value after a step, so the first step of a whole episode is still to be chosen.

@@ -11,7 +11,10 @@ from rddl_transfer.model.terms import Terms
 from rddl_transfer.runtime.cell_policy import CellChoice, CellPolicy
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.tables import Table
+from rddl_transfer.sdp.bellman import OVERHEAD_OF_A_BACKUP
 from rddl_transfer.sdp.budget import Budget, Meter
+from rddl_transfer.sdp.cell_model import layer_count
+from rddl_transfer.sdp.iteration import expected_backups
 from rddl_transfer.sdp.maximisation import maximise_subtask
 from rddl_transfer.sdp.separation import Separation
 from rddl_transfer.sdp.subtasks import Subtask
@@ -72,4 +75,5 @@ def ceiling(dynamics: Dynamics, terms: Terms, objective: Objective, budget: Budg
 def _check_sizes(subtasks: Sequence[Subtask], objective: Objective, meter: Meter) -> None:
     """One subtask that is too large spoils the whole, so look at all before solving any."""
     values = sum(check_size([axis.size for axis in s.finite_axes]) * len(s.choices.rows) for s in subtasks)
-    meter.check("table values", values * (objective.horizon if objective.is_episode else 1))
+    meter.check("table values", values * layer_count(objective))
+    meter.check("multiplications", len(subtasks) * OVERHEAD_OF_A_BACKUP * expected_backups(objective, None))
