@@ -40,7 +40,7 @@ def test_a_long_episode_is_refused_by_the_budget(tmp_path):
 
 
 @each_objective
-@pytest.mark.parametrize("reward", ["exp[141.9 * n]", "1 / (n - 2)", "sqrt[n - 1]"])
+@pytest.mark.parametrize("reward", ["exp[133.4 * n]", "1 / (n - 2)", "sqrt[n - 1]"])
 def test_a_value_that_is_not_finite_is_not_proven(tmp_path, objective, reward):
     task = Grounded.small(tmp_path, COUNTER, "n' = min[5, n + 1];", reward, within(0, 5, "n"))
     assert task.evaluate(objective).sampled == task.terms

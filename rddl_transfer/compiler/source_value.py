@@ -95,7 +95,8 @@ def _from_arrays(arrays: Arrays, terms: Terms) -> RewardValue:
         if "axes" in fields:
             axes = tuple(TableAxis(tuple(map(tuple, form)), *rest) for form, *rest in fields["axes"])
             return CellIndex(axes, fields["keys"])
-        return Table(**fields | {"slopes": dict(fields["slopes"])})
+        fields["slopes"] = dict(fields["slopes"])
+        return Table(**fields)
 
     groups, tables = json.loads(arrays["structure"].tobytes(), object_hook=rebuilt)
     listed = list(terms.items())

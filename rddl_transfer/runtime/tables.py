@@ -52,18 +52,20 @@ class Table(Part):
         rows = self.cells.rows(states)
         if len(self.increments) > 1:
             rows += (steps_left - 1) * (self.cells.row_count + 1)
-        if actions is None:
-            (intercepts, slopes), places = self._spread or self._flat, (rows,)
-        else:
+        if actions is not None:
             (intercepts, slopes), places = self._flat, (rows, self._columns_of(actions))
-        values = intercepts.take(rows, axis=0) if actions is None else intercepts[places]
+            values = intercepts[places]
+            for fluent, slope in slopes.items():
+                values += self._with_margin(slope[places] * states[:, fluent])
+            return values
+        intercepts, slopes = self._spread or self._flat
+        values = intercepts.take(rows, axis=0)
         for fluent, slope in slopes.items():
-            term = slope[places] * (states[:, fluent, None] if actions is None else states[:, fluent])
-            values += term * (1 + np.sign(term) * (SLOPE_MARGIN if self.is_upper else -SLOPE_MARGIN))
-        if actions is None and not self._spread:
-            assert isinstance(self.columns, np.ndarray)
-            return values.take(self.columns, axis=1)
-        return values
+            values += self._with_margin(slope.take(rows, axis=0) * states[:, fluent, None])
+        return values if self._spread else values.take(np.asarray(self.columns), axis=1)
+
+    def _with_margin(self, term: np.ndarray) -> np.ndarray:
+        return term * (1 + np.sign(term) * (SLOPE_MARGIN if self.is_upper else -SLOPE_MARGIN))
 
     def _columns_of(self, actions: np.ndarray) -> np.ndarray:
         if isinstance(self.columns, np.ndarray):

@@ -80,7 +80,8 @@ def _finer_cuts(model: CellModel) -> Cuts:
     reals = [fluent for fluent in model.sloped if fluent.type == "real" and is_bounded(ranges[fluent])]
     if not reals or model.partition.is_cut_short:
         return {}
-    growth, seeds = (REFINED_VALUES / model.table_values) ** (1 / len(reals)), {}
+    growth = (REFINED_VALUES / model.table_values) ** (1 / len(reals))
+    seeds: Cuts = {}
     for fluent in reals:
         low, high = map(float, ranges[fluent])
         count = min(MOST_SPLITS, growth * len(model.grid.cut_axes[((fluent, 1),)].cuts))
