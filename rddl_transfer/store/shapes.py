@@ -1,7 +1,8 @@
 """The types that our JSON files must have, at every depth that we read.
 
-A shape is a type, None, a set of strings, a tuple of alternatives, `[item]`, `{str: value}`, or a dict of
-fields, in which a name that ends in `?` may be absent. `float` takes any finite number.
+A shape is a type, None, a set of strings, a tuple of alternatives, `[item]`, `[first, second]`,
+`{str: value}`, or a dict of fields, in which a name that ends in `?` may be absent. `float` takes any
+finite number.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ POLICY_REPORT = {
     "leaves?": int,
     "fidelity?": float,
     **{f"{name}_return?": (float, None) for name in ("teacher", "tree", "network")},
-    **{f"{name}_interval?": ([float], None) for name in ("teacher", "tree", "network")},
+    **{f"{name}_interval?": ([float, float], None) for name in ("teacher", "tree", "network")},
 }
 TERM = {"part": str, "reward": str, "guarantee": str, "reason": (str, None), "cells": int, "backups": int}
 SOLVED = {
@@ -65,8 +66,8 @@ def misfit(value: Any, shape: Any, place: str = "") -> str | None:
     if isinstance(shape, tuple):
         places = [misfit(value, alternative, place) for alternative in shape]
         return None if None in places else max(places, key=lambda found: len(found or ""))
-    if isinstance(shape, list) and isinstance(value, list):
-        parts = [(item, shape[0], f"{place}[{index}]") for index, item in enumerate(value)]
+    if isinstance(shape, list) and isinstance(value, list) and len(shape) in (1, len(value)):
+        parts = [(item, shape[index % len(shape)], f"{place}[{index}]") for index, item in enumerate(value)]
     elif isinstance(shape, dict) and isinstance(value, dict):
         prefix = f"{place}." if place else ""
         for name in shape:
