@@ -109,8 +109,9 @@ def test_policies_that_have_no_bound(tmp_path, cpfs, pvariables, message):
 def test_damaged_artifacts(tmp_path, compiled, command, name, damage):
     path = shutil.copytree(compiled("powergen").path, tmp_path / "artifact") / name
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    options = {"output": tmp_path / "run"} if command == "train" else {}
     with pytest.raises(InputError, match=name):
-        getattr(rddl_transfer, command)(path.parent, *[tmp_path / "run"] * (command == "train"))
+        getattr(rddl_transfer, command)(path.parent, **options)
     assert not (tmp_path / "run").exists()
 
 

@@ -18,7 +18,7 @@ class PolicyWriter:
     derived fluent that picks it by its place in the instance."""
 
     def __init__(self, dynamics: Dynamics) -> None:
-        self._dynamics, self._task = dynamics, dynamics.task
+        self._task = dynamics.task
         self._enums = {definition.name for definition in self._task.domain.types if definition.members}
         self._needed: dict[str, int] = {}
 
@@ -58,22 +58,22 @@ class PolicyWriter:
                 pvariables.append(s.PVariable(helper, (), "derived-fluent", type_))
                 cpfs.append(s.Cpf(helper, (), s.Aggregate("argmax", (("?o", type_),), is_later)))
                 earlier.append(s.Chain(("~=",), (s.Variable("?o"), s.Reference(helper))))
-        lines = comment.splitlines() + [
-            "the-NAME is the object NAME, picked by its place in the instance."
-        ] * bool(self._needed)
+        lines = comment.splitlines()
+        if self._needed:
+            lines.append("the-NAME is the object NAME, picked by its place in the instance.")
         block = s.Policy(name, None, (), tuple(pvariables), tuple(cpfs))
         return "".join(f"// {line}\n" for line in lines) + print_blocks([block])
 
     def _action_cpf(self, declared: s.PVariable, choices: Mapping[Expr, s.Node]) -> s.Cpf:
         parameters = tuple(f"?x{index + 1}" for index in range(len(declared.parameters)))
-        defaults = dict(zip(self._dynamics.action_fluents, self._dynamics.action_defaults))
-        fluents = [fluent for fluent in defaults if fluent.payload[0] == declared.name]
-        body = self.value(defaults[fluents[0]].payload, declared.type)
-        for fluent in reversed([fluent for fluent in fluents if fluent in choices]):
-            tests = [
-                s.Chain(("==",), (s.Variable(p), self.member(m)))
-                for p, m in zip(parameters, fluent.payload[1])
-            ]
+        fluents = {fluent.payload: fluent for fluent in choices}
+        groundings = list(self._task.groundings(declared.parameters))
+        default = self._task.value(declared.name, groundings[0])
+        body = self.member(default) if isinstance(default, str) else s.Constant(default)
+        for args in reversed(groundings):
+            if (fluent := fluents.get((declared.name, args))) is None:
+                continue
+            tests = [s.Chain(("==",), (s.Variable(p), self.member(arg))) for p, arg in zip(parameters, args)]
             body = s.If(joined("^", tests), choices[fluent], body) if tests else choices[fluent]
         return s.Cpf(declared.name, parameters, body)
 
@@ -100,7 +100,7 @@ def tree_text(tree: Tree, dynamics: Dynamics) -> str:
     for column, (fluent, default) in enumerate(zip(dynamics.action_fluents, dynamics.action_defaults)):
         tests: dict[float, list[s.Node]] = {}
         for index in used:
-            if (value := dynamics.joint_actions[index, column]) != default.payload:
+            if (value := dynamics.listed_actions[index, column]) != default.payload:
                 tests.setdefault(value, []).append(s.Chain(("==",), (choice, s.Constant(index))))
                 shown = dynamics.members(fluent)[int(value)] if fluent.is_enum else f"{value:g}"
                 changed[index].append(
