@@ -98,6 +98,23 @@ def test_counts_have_the_right_masses_on_each_side_of_a_change_of_method(name, p
     assert stats.chisquare(*pooled).pvalue > 1e-4
 
 
+@pytest.mark.parametrize(
+    ("name", "grids"),
+    [
+        ("Poisson", [np.arange(0.25, 300, 0.25)]),
+        ("Binomial", [np.arange(1.0, 260), [0.1, 0.3, 0.45, 0.5, 0.6]]),
+        ("NegativeBinomial", [np.arange(1.0, 260), [0.3, 0.5, 0.8]]),
+    ],
+)
+def test_no_band_of_ordinary_parameters_goes_wrong(name, grids):
+    size, record = 60, DISTRIBUTIONS[name]
+    parameters = [grid.ravel() for grid in np.meshgrid(*grids)]
+    uniforms = np.random.default_rng(0).random((record.uniforms, size, len(parameters[0])))
+    mean, variance = LAWS[name](*parameters).stats()
+    errors = (sample(record, uniforms, parameters).mean(axis=0) - mean) / np.sqrt(variance / size)
+    assert np.abs(errors).max() < 5 and abs(errors.mean()) < 0.15
+
+
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_the_mean_is_scipy_s(name):
     record = DISTRIBUTIONS[name]

@@ -83,6 +83,7 @@ CLAMPED = a.cases([(f(Op.LESS, 9.0, Y), constant(9.0)), (f(Op.LESS, Y, 1.0), con
         (a.if_(f(Op.AT_MOST, 0, X), f(Op.SQRT, X), constant(0)), (0, math.sqrt(3)), False),
         (a.if_(a.equal(N, constant(0)), constant(0), f(Op.DIV, 6, N)), (0, 6), False),
         (f(Op.MUL, f(Op.LESS, 0, Y), Y), (0, INF), False),
+        (f(Op.FLOOR, f(Op.MUL, 1e19, f(Op.ABS, X))), (-INF, 3e19), False),
         (CLAMPED, (1, 9), False),
     ],
 )

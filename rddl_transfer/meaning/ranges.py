@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from rddl_transfer.runtime.functions import FAILED_CAST
+
 
 class Range(tuple):
     """`(low, high)`, which cover every value but NaN. Each is a float, or an array for many cases at once.
@@ -103,7 +105,12 @@ def slowly_rising(function: Callable[[Any], Any], at_zero_too: bool) -> Rule:
 
 def cast(function: Callable[[Any], Any]) -> Rule:
     """For a rising function whose result is cast to int. A cast that fails gives a huge negative number."""
-    return lambda x: Range(where(x.undefined, -math.inf, function(x.low)), function(x.high))
+
+    def rule(x: Range) -> Range:
+        may_fail = x.undefined | ((x.high >= -FAILED_CAST) & (x.high < math.inf))
+        return Range(where(may_fail, -math.inf, function(x.low)), greater(function(x.high), FAILED_CAST))
+
+    return rule
 
 
 def wave(function: Callable[[Any], Any], peak: float) -> Rule:

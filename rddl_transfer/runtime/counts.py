@@ -19,8 +19,9 @@ from rddl_transfer.runtime.masses import binomial_log_mass, poisson_log_mass
 LARGEST_SEARCHED_MEAN = 40.0
 # With constant parameters a table of the distribution serves, up to some 20,000 entries.
 LARGEST_TABULATED_MEAN = 1e6
-# Rounding can leave the sum of all masses short of a uniform number. A search ends at a mass this small.
-NEGLIGIBLE_MASS = 1e-20
+# Rounding can leave the sum of all masses short of a uniform number. A search ends at a mass this small,
+# which must be below that of 0 at the largest searched mean: 2^-80 for a binomial.
+NEGLIGIBLE_MASS = 1e-30
 
 
 def search_from_zero(u: np.ndarray, mass: np.ndarray, ratio: Callable[[int], np.ndarray]) -> np.ndarray:
