@@ -86,7 +86,7 @@ def solve(
     if holder and not is_taken:
         if not transfer.objective.is_episode and _needs_a_clock(holder.policy):
             raise InputError(
-                "the given policy depends on the steps left, and no policy was found that does as well without; "
+                "the given policy depends on the steps left, and none was found that does as well without; "
                 "use --objective episode, or --scratch for the best under the discounted objective"
             )
         source, valued = holder._replace(memory=solution.memory or holder.memory), compilation.value(holder)
