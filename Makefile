@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test benchmark experiments corpus
+.PHONY: demo test properties benchmark competition experiments corpus
 
 demo: $(VENV)/.installed
 	$(BIN)/rddl-transfer demo -o out/demo
@@ -15,8 +15,16 @@ test: $(VENV)/.installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
+properties: $(VENV)/.installed-dev
+	$(BIN)/python tests/differential.py 5000
+
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/exact.py
+
+competition: $(VENV)/.installed-dev
+	$(BIN)/python benchmarks/competition.py
+	$(BIN)/python benchmarks/sweep_cost.py
 
 experiments: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/experiments.py

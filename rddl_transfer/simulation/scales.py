@@ -27,12 +27,17 @@ def walks(simulator: Simulator) -> Iterator[Moment]:
 def measure_scales(simulator: Simulator) -> Arrays:
     moments = list(walks(simulator))
     states = np.concatenate([simulator.reset(1), *(moment.states[moment.alive] for moment in moments)])
-    states = np.unique(states[np.isfinite(states).all(axis=1)], axis=0)
+    is_finite = np.isfinite(states).all(axis=1)
+    states = (
+        np.unique(states[is_finite], axis=0)
+        if is_finite.any()
+        else np.nan_to_num(states[:1], posinf=0, neginf=0)
+    )
     states = np.random.default_rng(0).permutation(states)[:STATES_KEPT]
     rewards = np.concatenate([np.zeros(0), *(moment.rewards[moment.alive] for moment in moments)])
+    ending = float((~moments[-1].alive).sum()) / len(rewards) if moments else 1.0
     rewards = rewards[np.isfinite(rewards)] if np.isfinite(rewards).any() else np.zeros(1)
     reward_range = float(np.ptp(rewards)) or abs(float(rewards[0])) or 1.0
-    ending = float((~moments[-1].alive).sum()) / len(rewards) if moments else 1.0
     objective = simulator.OBJECTIVE
     steps = float(
         replace(objective, discount=objective.discount * (1 - ending)).total_weight(objective.horizon)
