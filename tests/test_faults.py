@@ -209,6 +209,13 @@ def test_an_unbounded_fluent_does_not_cancel_unless_it_is_an_int(tmp_path):
     assert exact.bound.GUARANTEE == "proven" and start_value(exact) == pytest.approx(20, rel=1e-6)
 
 
+@pytest.mark.parametrize(("start", "scale"), [("1.0", "1e17"), ("1e17", "1.0")])
+def test_unbounded_fluents_that_drown_a_term_are_sampled_as_written(tmp_path, start, scale):
+    reward = f"{scale} * x + K - {scale} * y"
+    artifact = compile_small(tmp_path, real("x", start) + real("y", start), "x' = x; y' = y;", reward)
+    assert artifact.bound.GUARANTEE == "estimated" or start_value(artifact) <= 0
+
+
 @pytest.mark.parametrize("weight", [1e308, -1e308, 1e200])
 @pytest.mark.parametrize("case", ["twin-draws", "mod-zero", "debt"])
 def test_a_weight_that_overflows_is_refused(tmp_path, case, weight):

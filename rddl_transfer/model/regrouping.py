@@ -6,6 +6,7 @@ reaches the reward multiplied by the sizes of all the factors above it, whether 
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from fractions import Fraction
@@ -24,6 +25,8 @@ from rddl_transfer.model.terms import Parts, Terms, decompose, parents_first, si
 ROUNDING = 8 * 2.0**-53
 # A reward stays whole if regrouping could move it by this share of its size. SLACK allows far more.
 LARGEST_SHARE = 1e-7
+# A term is drowned by an error of this share of its own size.
+DROWNING_SHARE = 0.01
 # The sum of a million such rewards is still finite.
 LARGEST_REWARD = 1e290
 
@@ -46,7 +49,7 @@ def reward_terms(pair: Pair, dynamics: Dynamics) -> RewardTerms:
 class _Sizes:
     """How large a term can be. A fluent that no invariant bounds counts by its values after a step.
 
-    A term that is unbounded even then has no size, and no solver proves a value that grows with it.
+    A term that is unbounded even then counts by its size at the start. No table holds such a term.
     """
 
     def __init__(self, dynamics: Dynamics) -> None:
@@ -56,12 +59,16 @@ class _Sizes:
                 low, high = dynamics.range_of(dynamics.next_state[fluent])
                 ranges[fluent] = Range(max(valid.low, min(low, start)), min(valid.high, max(high, start)))
         self.range_of = Intervals(ranges)
+        at_start = {fluent: (start, start) for fluent, start in zip(dynamics.states, dynamics.start)}
+        self._at_start = Intervals(ranges | at_start)
+
+    def __call__(self, term: Expr) -> float:
+        if self.range_of(term).is_bounded:
+            return float(self.range_of(term).size)
+        return max([1.0, *(abs(float(end)) for end in self._at_start(term) if math.isfinite(end))])
 
     def total(self, weights: Mapping[Expr, float]) -> float:
-        """Of the terms that have a size."""
-        return sum(
-            weights[term] * self.range_of(term).size for term in weights if self.range_of(term).is_bounded
-        )
+        return sum(weight * self(term) for term, weight in weights.items())
 
 
 def _regrouped(reward: Expr, sizes: _Sizes, at: Place | None) -> tuple[Terms, float]:
@@ -76,10 +83,12 @@ def _regrouped(reward: Expr, sizes: _Sizes, at: Place | None) -> tuple[Terms, fl
     shares, noise_error = _error_shares(parts, sizes)
     error = sizes.total(shares) + noise_error
     unbounded = [term for term in shares if not sizes.range_of(term).is_bounded]
-    is_slight = error <= LARGEST_SHARE * (size + sum(weights.get(term, 0.0) for term in unbounded))
-    if is_slight and all(shares[term] <= LARGEST_SHARE * weights.get(term, 0.0) for term in unbounded):
-        return terms, float(error)
-    return {a.number(reward): Fraction(1)}, 0.0
+    # The allowance cannot cover these in every state, so they must be far from cancelling or drowning a term.
+    cancels = any(not shares[term] <= LARGEST_SHARE * weights.get(term, 0.0) for term in unbounded)
+    drowns = unbounded and any(0 < w * sizes(term) < error / DROWNING_SHARE for term, w in weights.items())
+    if cancels or drowns or not error <= LARGEST_SHARE * size:
+        return {a.number(reward): Fraction(1)}, 0.0
+    return terms, error
 
 
 def _error_shares(parts: dict[Expr, Parts | None], sizes: _Sizes) -> tuple[dict[Expr, float], float]:
