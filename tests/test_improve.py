@@ -12,7 +12,9 @@ from brute_force import episode_q
 from helpers import write_task
 from rddl_transfer import improve
 from rddl_transfer.emit.modules import load_simulator, policy_source
+from rddl_transfer.improve.model import Model
 from rddl_transfer.improve.sites import find_sites
+from rddl_transfer.improve.work import Work
 from rddl_transfer.language.files import read_pair
 from rddl_transfer.model.dynamics import ground_dynamics
 from rddl_transfer.model.ground import Grounder
@@ -144,9 +146,6 @@ def test_shared_weights_match_a_good_rule(mended):
 
 
 def test_the_signals_sum_to_the_reward(mended):
-    from rddl_transfer.improve.model import Model
-    from rddl_transfer.improve.work import Work
-
     task, generator = mended[0], np.random.default_rng(0)
     states = some_states(task.simulator)
     actions = task.simulator.ACTION_SPACE.random(states, generator)
@@ -255,7 +254,7 @@ def test_fitted_values_are_the_policys_and_improve_it(climbed):
 REAL = "x : { state-fluent, real, default = 1.0 };"
 # In each of these it is best to `go` at the start.
 AWKWARD = {
-    "huge": (REAL, "x' = x + Normal(0, 1);", "pow[10.0, 250] * go"),
+    "huge": (REAL, "x' = x + Normal(0, 1);", "pow[10.0, 90] * go * exp[200 + x]"),
     "tiny": (REAL, "x' = x + Normal(0, 1);", "pow[10.0, -40] * go"),
     "NaN reward": (REAL, "x' = x;", "sqrt[go - 0.5 * x]"),
     "infinite reward": (REAL, "x' = x;", "ln[go * x]"),

@@ -11,7 +11,7 @@ import torch
 
 from rddl_transfer.improve.soap import Soap
 from rddl_transfer.improve.work import MICROSECONDS_PER_PRODUCT, Work
-from rddl_transfer.runtime.learned import STATES_AT_ONCE, network_outputs
+from rddl_transfer.runtime.learned import LOCAL_LAYERS, STATES_AT_ONCE, network_outputs
 from rddl_transfer.store.folders import Arrays
 
 DENSE_WIDTH, LOCAL_WIDTH = 128, 16
@@ -25,11 +25,14 @@ FOLLOWING = 0.15
 NARROW_COST = 1.3
 # What torch takes for each weight array, whatever its size.
 MICROSECONDS_TO_APPLY, MICROSECONDS_TO_UPDATE = 15, 130
+LARGE_BLOCK = 30 * 2**20
 
 
 @contextmanager
 def one_fast_thread() -> Iterator[None]:
     """The networks are too small for threads, and denormal numbers are slow on some processors."""
+    # Once glibc has freed a block this large, it stops handing the layers back to the system after each use.
+    np.empty(LARGE_BLOCK, np.uint8)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
@@ -59,11 +62,11 @@ def initial_weights(
     }
     if wiring:
         channels, sites = wiring["site_inputs"].shape
-        for layer in range(1, local_layers + 1):
-            weights[f"local_{layer}"] = matrix(LOCAL_WIDTH, channels) / layer
-            for direction in range(len(wiring["links"])):
-                weights[f"local_{layer}_link_{direction}"] = matrix(LOCAL_WIDTH, channels) / (2 * layer)
-            weights[f"local_{layer}_bias"] = np.zeros((LOCAL_WIDTH, sites, 1))
+        directions = len(wiring["links"]) // sites
+        for depth, (layer, linked_layer, bias) in enumerate(LOCAL_LAYERS[:local_layers], 1):
+            weights[layer] = matrix(LOCAL_WIDTH, channels) / depth
+            weights[linked_layer] = matrix(LOCAL_WIDTH, channels * directions) / (2 * depth)
+            weights[bias] = np.zeros((LOCAL_WIDTH, sites, 1))
             channels = LOCAL_WIDTH
         weights["local_out"] = np.zeros((wiring["site_outputs"].max() // sites + 1, LOCAL_WIDTH))
     return {name: values.astype(np.float32) for name, values in weights.items()}

@@ -67,7 +67,7 @@ class Sites:
         directions = [self.reads] if (self.reads == self.reads.T).all() else [self.reads, self.reads.T]
         typical_degree = self.reads.sum() / self.reads.any(axis=1).sum()
         return {
-            "links": (np.array(directions) / np.sqrt(typical_degree)).astype(np.float32),
+            "links": (np.vstack(directions) / np.sqrt(typical_degree)).astype(np.float32),
             "site_inputs": site_inputs,
             "site_outputs": np.array(
                 [0 if site is None else channels[name] * len(self.kinds) + site for site, name in outputs]

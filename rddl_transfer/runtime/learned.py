@@ -17,9 +17,10 @@ CLOCK_SCALES = np.array([[2.0], [8.0]])
 CLOCK_INPUTS = len(CLOCK_SCALES) + 2
 # A standardised number is cut off here, so that an infinite one does no harm.
 LARGEST_INPUT = 1e4
-LOCAL_LAYER_NAMES = ("local_1", "local_2", "local_3", "local_4", "local_5")
+# The names of each local layer's weights: for the site itself, for its neighbours, and the bias.
+LOCAL_LAYERS = [(f"local_{n}", f"local_{n}_linked", f"local_{n}_bias") for n in range(1, 6)]
 # So many states go through a network at once, which keeps its layers in the cache.
-STATES_AT_ONCE = 512
+STATES_AT_ONCE = 384
 # Single precision rounds a score differently from batch to batch, but by far less than this share of it.
 CLOSE_CALL = 1e-4
 
@@ -60,7 +61,10 @@ class Encoder:
         if len(self.conjunctions):
             blocks.append(self.conjunctions @ blocks[0] == self._true_needed)
         clock = np.zeros((CLOCK_INPUTS, len(steps_left)), dtype)
-        if not self.is_stationary:
+        if self.is_stationary:
+            # As at the start of an episode, so that a network carries over from one objective to the other.
+            clock[-2] = 1
+        else:
             clock[:-2] = np.exp(np.maximum((1 - steps_left) / CLOCK_SCALES, -20))
             clock[-2] = 2 * steps_left / self.horizon - 1
         return np.concatenate([*blocks, clock], dtype=dtype)
@@ -78,18 +82,24 @@ def network_outputs(weights: Mapping[str, Any], inputs: Any, rectify: Callable[[
         hidden += weights[f"{layer}_bias"]
         hidden = rectify(hidden)
     outputs = weights["dense_out"] @ hidden + weights["dense_out_bias"]
-    if "links" not in weights:
-        return outputs
-    count, sites = inputs.shape[1], weights["links"].shape[1]
-    hidden = inputs[weights["site_inputs"]]
-    for layer in (name for name in LOCAL_LAYER_NAMES if name in weights):
-        mixed = weights[layer] @ hidden.reshape(len(hidden), -1)
-        for direction, links in enumerate(weights["links"]):
-            mixed += weights[f"{layer}_link_{direction}"] @ (links @ hidden).reshape(len(hidden), -1)
-        mixed = rectify(mixed.reshape(-1, sites, count) + weights[f"{layer}_bias"])
+    return outputs + _local_outputs(weights, inputs, rectify) if "links" in weights else outputs
+
+
+def _local_outputs(weights: Mapping[str, Any], inputs: Any, rectify: Callable[[Any], Any]) -> Any:
+    """A layer is a (channels, sites * N) array. `links` has a row for each direction and site."""
+    links, count = weights["links"], inputs.shape[1]
+    shape = (-1, links.shape[1], count)
+    hidden = inputs[weights["site_inputs"]].reshape(-1, links.shape[1] * count)
+    for layer, linked_layer, bias in LOCAL_LAYERS:
+        if layer not in weights:
+            break
+        # For one state, a single product is much faster than one for each channel.
+        linked = hidden @ links.T if count == 1 else links @ hidden.reshape(shape)
+        mixed = weights[layer] @ hidden
+        mixed += weights[linked_layer] @ linked.reshape(-1, hidden.shape[1])
+        mixed = rectify(mixed.reshape(shape) + weights[bias]).reshape(mixed.shape)
         hidden = mixed if layer == "local_1" else hidden + mixed
-    local = (weights["local_out"] @ hidden.reshape(len(hidden), -1)).reshape(-1, count)
-    return outputs + local[weights["site_outputs"]] * weights["has_site"]
+    return (weights["local_out"] @ hidden).reshape(-1, count)[weights["site_outputs"]] * weights["has_site"]
 
 
 @dataclass(frozen=True, eq=False)
