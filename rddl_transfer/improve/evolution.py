@@ -18,6 +18,8 @@ from rddl_transfer.runtime.controller import KNOTS, Controller
 
 # The step of the weights, in units of the members' spread, and how much of the last step it keeps.
 PACE, MOMENTUM = 2.5, 0.7
+# Outputs shrink by this share for each unit of spread. Else they drift past a bound, where nothing moves them.
+DECAY = 0.05
 # A pair's lead counts up to this quantile of the leads that are not 0, so that one disaster cannot decide.
 LARGEST_LEAD = 0.8
 # Making an input, or changing what a layer does with it, for one member.
@@ -73,7 +75,8 @@ class Lineage:
         for velocity, change in zip(self._velocities, (first, second)):
             velocity *= MOMENTUM
             velocity += change.mixed(shares)
-        self.controller = _moved(now, self._velocities)
+        decay = DECAY * min(spread, 1) if shares.any() else 0.0
+        self.controller = _moved(replace(now, output=now.output * (1 - decay)), self._velocities)
 
 
 def acting_cost(controller: Controller, rows: int) -> float:
