@@ -23,7 +23,7 @@ DECAY = 0.05
 # A pair's lead counts up to this quantile of the leads that are not 0, so that one disaster cannot decide.
 LARGEST_LEAD = 0.8
 # Making an input, or changing what a layer does with it, for one member.
-MICROSECONDS_PER_INPUT = 1.5e-3
+MICROSECONDS_PER_INPUT = 2e-3
 
 
 class Change(NamedTuple):

@@ -17,9 +17,9 @@ from rddl_transfer.simulation.episodes import Actor, Moment, play
 # Of a longer episode the search sees so many steps, or it would have too few generations.
 LONGEST_TRIAL = 1000
 # Around the generated code: for each step, and then for each fluent and each random number of each episode.
-MICROSECONDS_PER_STEP, MICROSECONDS_PER_FLUENT, MICROSECONDS_PER_DRAW = 90.0, 0.012, 0.015
+MICROSECONDS_PER_STEP, MICROSECONDS_PER_FLUENT, MICROSECONDS_PER_DRAW = 130.0, 0.016, 0.015
 # A repair works out the constraints about so many times, and a slide multiplies the rows.
-CHECKS_PER_REPAIR, ROWS_PER_CHECK = 3, 4
+CHECKS_PER_REPAIR, ROWS_PER_CHECK = 4, 8
 
 
 class Trials:
