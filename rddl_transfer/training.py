@@ -4,32 +4,35 @@ from __future__ import annotations
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
-import torch
 
+from rddl_transfer import improve
+from rddl_transfer.compiler.stored import stored_model
+from rddl_transfer.devices import check_device
 from rddl_transfer.errors import InputError
 from rddl_transfer.executors import executor
-from rddl_transfer.runner.jobs.driver import drive
-from rddl_transfer.runner.jobs.slices import Bundle, advance
+from rddl_transfer.runner.jobs.driver import drive, read_summaries, unfinished
+from rddl_transfer.runner.jobs.slices import advance
+from rddl_transfer.runner.options import DEFAULT_PLAN, check_resumable, planned
+from rddl_transfer.runner.runs.bundle import Bundle
+from rddl_transfer.runner.runs.emitting import agent_files, fitted_prior, write_agent_files
 from rddl_transfer.runner.runs.folder import SETTINGS, Plan, Point, Run
-from rddl_transfer.runner.settings import DEFAULT_METHOD, Settings, read_config
-from rddl_transfer.store.artifact import StoredArtifact
-from rddl_transfer.store.folders import write_file, writing
+from rddl_transfer.runner.runs.judging import Judge
+from rddl_transfer.runner.runs.verdicts import read_verdicts
+from rddl_transfer.runner.settings import PLUS
+from rddl_transfer.runner.tensorboard import tensorboard_log
+from rddl_transfer.store.artifact import MEMORY, POLICY, StoredArtifact
+from rddl_transfer.store.folders import check_free, write_file, writing
+from rddl_transfer.store.signatures import signed
 from rddl_transfer.views.curves import curves_png
 
-DEFAULTS: dict[str, Any] = {
-    "methods": (DEFAULT_METHOD,),
-    "seeds": 5,
-    "episodes": 300,
-    "simulator": "compiled",
-}
 # More seeds than this no longer fit in the processor's cache together.
-LARGEST_GROUP = 16
+LARGEST_COHORT = 16
 
 
 def train(
@@ -52,27 +55,32 @@ def train(
     """Train on an artifact. An option that is left out comes from `config`, the resumed run or the defaults.
 
     `settings` are the fields of `Settings`. `on_progress` is called with the share that is done.
+    With `resume`, more `episodes` than the run has extend it.
     """
     stored = artifact if isinstance(artifact, StoredArtifact) else StoredArtifact(Path(artifact))
-    bundle = Bundle.of(stored)
+    bundle, run = Bundle.of(stored), Run(Path(output))
     bundle.problem()
-    given = {"methods": methods, "seeds": seeds, "episodes": episodes, "simulator": simulator, **settings}
-    given = (read_config(Path(config)) if config else {}) | {k: v for k, v in given.items() if v is not None}
-    _check_device(device, is_remote=bool(ray))
-    run = Run(Path(output))
-    exists = (run.path / SETTINGS).exists()
-    plan = _plan((run.plan.flat() if exists else DEFAULTS) | given)
+    exists = os.path.exists(run.path / SETTINGS)
+    if exists and not resume:
+        raise InputError(
+            f"{run.path}: a run is already here, and is left alone; use --resume or choose another -o"
+        )
+    options = {"methods": methods, "seeds": seeds, "episodes": episodes, "simulator": simulator, **settings}
+    plan = planned(run.plan if exists else DEFAULT_PLAN, Path(config) if config else None, options)
+    check_device(device, is_remote=bool(ray))
     if exists:
-        _check_resumable(run, plan, bundle, resume)
-    with _tensorboard(run, tensorboard) as log, executor(advance, bundle, jobs, ray) as workers:
-        if not exists:
-            groups = math.ceil(workers.workers / len(plan.methods))
-            run = Run.create(
-                run.path,
-                stored,
-                plan,
-                math.ceil(plan.seeds / max(groups, math.ceil(plan.seeds / LARGEST_GROUP))),
-            )
+        check_resumable(run, plan, bundle)
+    else:
+        check_free(run.path, "an rddl-transfer run")
+    pair, dynamics = stored_model(stored)
+
+    with tensorboard_log(run, tensorboard) as log:
+        if exists:
+            bundle = run.bundle
+        elif _needs_a_prior(plan, stored):
+            task = improve.Task(dynamics, pair.target_reward, stored.simulator)
+            bundle = _with_prior(bundle, stored, task, plan, "cpu" if ray else device)
+        judge = Judge(bundle, plan.settings.evaluation_episodes)
 
         def on_points(points: list[Point]) -> None:
             log(points)
@@ -80,47 +88,49 @@ def train(
             if on_progress:
                 on_progress(sum(reached.values()) / (len(plan.methods) * plan.seeds * (plan.episodes + 1)))
 
-        with _locked(run):
-            drive(run, workers, device, on_points)
-            write_file(run.path / "curves.png", curves_png([run]))
+        with executor(advance, bundle, jobs, ray) as workers:
+            if not exists:
+                size = _cohort_size(plan, workers.workers)
+                Run.create(run.path, stored, bundle, plan, size, agent_files(judge, dynamics))
+            with _locked(run):
+                run = Run(run.path)
+                summaries = read_summaries(run, plan.episodes)
+                # A run of version 1 gets agents only if there is training left to do.
+                if unfinished(run, summaries) and not read_verdicts(run):
+                    write_agent_files(run, agent_files(judge, dynamics))
+                if plan.episodes > run.plan.episodes:
+                    run = run.extended(plan.episodes)
+                drive(run, summaries, workers, device, on_points)
+                if _awaits_judging(run):
+                    write_agent_files(run, agent_files(judge, dynamics, finished=run))
+                write_file(run.path / "curves.png", signed(curves_png([run])))
     return run
 
 
-def _plan(options: dict[str, Any]) -> Plan:
-    options = dict(options)
-    methods = options.pop("method", options.pop("methods"))
-    names = tuple(dict.fromkeys(map(str, methods if isinstance(methods, list | tuple) else [methods])))
-    if not names:
-        raise InputError("name at least one method")
-    seeds, episodes, simulator = (options.pop(name) for name in ("seeds", "episodes", "simulator"))
-    return Plan(names, seeds, episodes, simulator, Settings().updated(options))
+def _needs_a_prior(plan: Plan, artifact: StoredArtifact) -> bool:
+    return PLUS in plan.methods and plan.settings.prior_effort > 0 and artifact.bound.GUARANTEE != "proven"
 
 
-def _check_device(device: str, *, is_remote: bool) -> None:
-    kind, _, index = device.partition(":")
-    if kind not in ("cpu", "cuda") or (index and not index.isdecimal()):
-        raise InputError(f"the device must be cpu, cuda or cuda:N, found '{device}'")
-    if kind == "cuda" and not is_remote and torch.cuda.device_count() <= int(index or 0):
-        raise InputError(f"--device {device}: this build of torch finds no such GPU")
+def _with_prior(
+    bundle: Bundle, artifact: StoredArtifact, task: improve.Task, plan: Plan, device: str
+) -> Bundle:
+    started = time.perf_counter()
+    memory = artifact.arrays(MEMORY) if MEMORY in artifact.manifest["files"] else None
+    fit = improve.fit_values(task, bundle.source_policy, memory, plan.settings.prior_effort, device=device)
+    return bundle._replace(fitted=fitted_prior(bundle, task.dynamics, fit.values, fit.model_steps, started))
 
 
-def _check_resumable(run: Run, plan: Plan, bundle: Bundle, resume: bool) -> None:
-    if not resume:
-        raise InputError(
-            f"{run.path}: a run is already here, and is left alone; use --resume or choose another -o"
-        )
-    for name, value in plan.flat().items():
-        if value != run.plan.flat()[name]:
-            raise InputError(
-                f"{run.path}: cannot resume with {name} = {value}; the run has {run.plan.flat()[name]}"
-            )
-    if (bundle.simulator, bundle.bound) != (
-        run.artifact.read("simulator.py"),
-        run.artifact.read("lower_bound.py"),
-    ):
-        raise InputError(
-            f"{run.path}: cannot resume on {bundle.name}; the run's own artifact is {run.artifact.path}"
-        )
+def _cohort_size(plan: Plan, workers: int) -> int:
+    """As large as leaves every worker a cohort."""
+    cohorts = max(math.ceil(workers / len(plan.methods)), math.ceil(plan.seeds / LARGEST_COHORT))
+    return math.ceil(plan.seeds / cohorts)
+
+
+def _awaits_judging(run: Run) -> bool:
+    verdicts = read_verdicts(run)
+    if verdicts is None:
+        return False
+    return verdicts["episodes"] != run.plan.episodes or not (run.path / POLICY).exists()
 
 
 @contextmanager
@@ -135,34 +145,3 @@ def _locked(run: Run) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def _tensorboard(run: Run, enabled: bool) -> Iterator[Callable[[list[Point]], None]]:
-    if not enabled:
-        yield lambda _: None
-        return
-    try:
-        from torch.utils.tensorboard import SummaryWriter
-    except ImportError:
-        raise InputError(
-            "--tensorboard needs TensorBoard: install the extra 'rddl-transfer[tensorboard]'"
-        ) from None
-    writers: list[SummaryWriter] = []
-    logged: set[Point] = set()
-
-    def log(points: list[Point]) -> None:
-        if not writers:
-            # A resumed run logs its curves afresh.
-            writers.append(SummaryWriter(str(run.path / "tensorboard"), purge_step=0))
-        for point in points:
-            if point not in logged:
-                writers[0].add_scalar(f"{point.method}/seed {point.seed}", point.value, point.episode)
-        logged.update(points)
-        writers[0].flush()
-
-    try:
-        yield log
-    finally:
-        for writer in writers:
-            writer.close()

@@ -5,12 +5,19 @@ import pytest
 
 import rddl_transfer
 from brute_force import Solved
-from helpers import compile_small, within
+from hand_models import solve
+from helpers import bundled, compile_small, within, write_policy
+from rddl_transfer.runner.learning.learner import Learner
+from rddl_transfer.runner.methods.registry import METHOD_CLASSES
+from rddl_transfer.runner.runs.bundle import Bundle
 from rddl_transfer.runner.runs.trained import load_trained
-from rddl_transfer.runner.settings import METHODS
+from rddl_transfer.runner.settings import METHODS, Settings
 from reference import branching
 
 COUNTER = "n : { state-fluent, int, default = 0 };"
+TO_THE_FAR_GOAL = """east = x < 2.0; west = x > 2.0; south = (x == 2.0) ^ ~has-object ^ (y > 4.0);
+    north = (x == 2.0) ^ (if (has-object) then (y < 6.0) else (y < 2.0));
+    pick-up = (x == 2.0) ^ ~has-object ^ (y >= 2.0) ^ (y <= 4.0);"""
 
 
 def mean_return(run, method, episodes):
@@ -60,7 +67,9 @@ def test_md_dqn_plus_has_q_star_as_its_fixed_point_and_algorithm_1_does_not(tmp_
 
 @pytest.mark.parametrize("options", [{}, {"horizon": 1}, {"horizon": 3}, {"source_q": "sampled"}])
 def test_md_dqn_plus_starts_no_worse_than_the_source_policy(tmp_path, compiled, options):
-    run = rddl_transfer.train(compiled("pick_and_place", **options), tmp_path / "run", seeds=2, episodes=0)
+    run = rddl_transfer.train(
+        compiled("pick_and_place", **options), tmp_path / "run", seeds=2, episodes=0, prior_effort=0.01
+    )
     assert min(point.value for point in run.curves) >= 4.0986
 
 
@@ -71,6 +80,43 @@ def test_md_dqn_plus_overcomes_a_harmful_source_policy(tmp_path, compiled):
     )
     assert mean_return(run, "md-dqn-plus", range(151)) >= mean_return(run, "dqn", range(151))
     assert mean_return(run, "md-dqn-plus", [140, 150]) > 3
+
+
+def test_md_dqn_plus_finds_a_goal_where_the_source_policy_never_goes(tmp_path):
+    moved = {"LEFT(near)": 0.0, "RIGHT(near)": 1.0, "PAY(far)": -0.5}
+    files, policy = bundled("pick_and_place")[:2], write_policy(tmp_path, TO_THE_FAR_GOAL)
+    artifact = rddl_transfer.compile(*files, set=moved, policy=policy, output=tmp_path / "artifact")
+    run = rddl_transfer.train(artifact, tmp_path / "run", seeds=4, episodes=70)
+    optimal, _ = solve("pick_and_place", moved, artifact.bound.ACTIONS).episode_returns(20)
+    assert mean_return(run, "md-dqn-plus", [0]) == 0 and mean_return(run, "md-dqn-plus", [70]) > 0.9 * optimal
+
+
+def test_ppr_reuses_the_source_policy(compiled):
+    """With nothing learned and nothing random, only the source policy can bring the object to its goal."""
+    problem = Bundle.of(compiled("pick_and_place")).problem()
+    settings = Settings(learning_rate=0, epsilon_start=0, epsilon_end=0)
+    paid = {}
+    for name in ("dqn", "ppr"):
+        learner = Learner(METHOD_CLASSES[name](problem), settings, range(2), episodes=20)
+        learner.advance(400)
+        rewards = learner.replay.fields["reward"][:, :, 0] * problem.units.scale
+        paid[name] = (rewards > 0.5).sum(axis=1)
+    assert (paid["dqn"] == 0).all() and (paid["ppr"] > 20).all()
+
+
+def test_the_episode_objective_counts_the_steps_left(tmp_path):
+    """Going costs 3 and pays 2 in every later step, so it is right with 3 or more steps left."""
+    task = (COUNTER, "n' = max[n, go];", "K * n - 3 * go", within(0, 1, "n"))
+    options = {"objective": "episode", "task_options": {"settings": "discount = 1.0;"}}
+    artifact = compile_small(tmp_path, *task, policy="go = false;", **options)
+    methods = ("dqn", "md-dqn", "md-dqn-plus")
+    run = rddl_transfer.train(artifact, tmp_path / "run", methods=methods, seeds=1, episodes=100)
+    left = np.array([1, 4, 8, 12])
+    for method in methods:
+        values = load_trained(run, method, 0).q_values(np.ones((4, 1)), left)
+        assert values == pytest.approx(np.column_stack([2 * left, 2 * left - 3]), abs=1), method
+    agent = rddl_transfer.load_agent(run)
+    assert [bool(agent.sample_action({"n": 0})) for _ in range(12)] == [True] * 10 + [False] * 2
 
 
 def test_every_method_learns_on_the_same_number_of_steps(tmp_path, compiled):
@@ -99,7 +145,12 @@ def test_illegal_actions_are_never_taken(tmp_path, source_q):
     )
     artifact = compile_small(tmp_path, *task, source_q=source_q)
     run = rddl_transfer.train(
-        artifact, tmp_path / "run", methods=["dqn", "md-dqn", "ppr", "md-dqn-plus"], seeds=1, episodes=40
+        artifact,
+        tmp_path / "run",
+        methods=["dqn", "md-dqn", "ppr", "md-dqn-plus"],
+        seeds=1,
+        episodes=40,
+        prior_effort=0.005,
     )
     best = sum(2 * 0.9**step for step in range(12) if step % 3 != 1)
     assert max(point.value for point in run.curves) == pytest.approx(best)

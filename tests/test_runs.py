@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -21,6 +23,7 @@ from corpus import PROBLEMS
 from helpers import COMMAND, run, snapshot
 from rddl_transfer import InputError
 from rddl_transfer.runner.jobs import slices
+from rddl_transfer.runner.runs.folder import Point
 from rddl_transfer.runner.settings import METHODS
 
 
@@ -34,7 +37,9 @@ def wait_for(condition):
 
 def results(folder):
     return {
-        name: data for name, data in snapshot(folder).items() if name.startswith(("curves.csv", "weights/"))
+        name: data
+        for name, data in snapshot(folder).items()
+        if name.startswith(("curves.csv", "weights/", "agents.json", "policy.py"))
     }
 
 
@@ -46,10 +51,12 @@ def long_run(compiled, tmp_path_factory):
 
 def test_the_command_writes_what_the_interface_promises(tmp_path, compiled):
     (tmp_path / "settings.toml").write_text(
-        '\ufeffseeds = 2\nmethods = ["dqn"]\nlearning-rate = 0.002\nwidth = 8\n'
+        '\ufeffseeds = 2\nmethod = "ppr"\nlearning-rate = 0.002\nwidth = 8\n'
     )
     options = ["--config", tmp_path / "settings.toml", "--width", 16, "--episodes", 20, "--tensorboard"]
-    result = run("train", compiled("powergen").path, "-o", tmp_path / "run", *options, check=True)
+    result = run(
+        "train", compiled("powergen").path, "-o", tmp_path / "run", "--method", "dqn", *options, check=True
+    )
     opened = rddl_transfer.Run(tmp_path / "run")
     assert (
         (opened.path / "curves.csv")
@@ -68,7 +75,7 @@ def test_the_command_writes_what_the_interface_promises(tmp_path, compiled):
 
 
 @pytest.mark.parametrize("problem", ["bundled", "sampled and ending early"])
-def test_grouping_and_checkpoints_change_nothing(tmp_path, compiled, monkeypatch, problem):
+def test_grouping_checkpoints_and_extension_change_nothing(tmp_path, compiled, monkeypatch, problem):
     artifact = compiled("reservoir")
     if problem != "bundled":
         files = PROBLEMS["Blackjack_arcade"].files
@@ -79,10 +86,12 @@ def test_grouping_and_checkpoints_change_nothing(tmp_path, compiled, monkeypatch
         "methods": [method for method in METHODS if method != "warm-start"],
         "episodes": 20,
         "rollout_budget": 5000,
+        "prior_effort": 0.002,
     }
-    together = rddl_transfer.train(artifact, tmp_path / "together", seeds=3, **options)
+    rddl_transfer.train(artifact, tmp_path / "together", seeds=3, **options | {"episodes": 13})
+    together = rddl_transfer.train(artifact, tmp_path / "together", resume=True, episodes=20)
     monkeypatch.setattr(slices, "SLICE_SECONDS", 0.01)
-    monkeypatch.setattr("rddl_transfer.training.LARGEST_GROUP", 1)
+    monkeypatch.setattr("rddl_transfer.training.LARGEST_COHORT", 1)
     apart = rddl_transfer.train(artifact, tmp_path / "apart", seeds=3, **options)
     assert results(apart.path) == results(together.path)
     assert len({point.value for point in together.curves if point.method == "dqn"}) > 3
@@ -110,6 +119,7 @@ def test_earlier_results_are_never_destroyed(tmp_path, compiled, monkeypatch):
     for given, options, message in [
         (artifact, {}, "use --resume"),
         (artifact, {"resume": True, "seeds": 2}, "cannot resume with seeds"),
+        (artifact, {"resume": True, "episodes": 5}, "cannot resume with episodes"),
         (compiled("powergen", "negative"), {"resume": True}, "cannot resume on"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -137,6 +147,66 @@ def test_bad_options(tmp_path, compiled, options, message):
     with pytest.raises(InputError, match=message):
         rddl_transfer.train(compiled("powergen"), tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.fixture
+def short_run(tmp_path, compiled):
+    return rddl_transfer.train(compiled("powergen"), tmp_path / "run", seeds=1, episodes=1)
+
+
+def test_another_runs_checkpoint_is_refused(tmp_path, compiled, short_run):
+    other = rddl_transfer.train(compiled("powergen"), tmp_path / "other", seeds=1, episodes=1, tau=0.5)
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "version-1.zip", tmp_path)
+    for artifact, folder, foreign in [
+        (compiled("powergen"), short_run.path, other.path),
+        (compiled("powergen"), short_run.path, tmp_path / "interrupted"),
+        (tmp_path / "artifact", tmp_path / "interrupted", tmp_path / "finished"),
+        (tmp_path / "artifact", tmp_path / "interrupted", other.path),
+    ]:
+        shutil.copy(foreign / "checkpoints" / "md-dqn-plus-0.npz", folder / "checkpoints")
+        before = results(folder)
+        with pytest.raises(InputError, match="belongs to another run"):
+            rddl_transfer.train(artifact, folder, resume=True)
+        assert results(folder) == before
+    with pytest.raises(InputError, match="version 1 kept none"):
+        rddl_transfer.train(tmp_path / "artifact", tmp_path / "finished", resume=True, episodes=1000)
+
+
+def test_records_with_wrong_types(short_run):
+    for name, field, value in [
+        ("settings.json", "methods", 3),
+        ("settings.json", "settings", {"width": "wide"}),
+        ("settings.json", "settings", {"width": 0.5}),
+        ("results.json", "methods", {"md-dqn-plus": {"seconds": "long"}}),
+        ("agents.json", "references", {"source": 1}),
+    ]:
+        path = short_run.path / name
+        whole = path.read_text()
+        path.write_text(json.dumps(json.loads(whole) | {field: value}))
+        with pytest.raises(InputError, match=f"{name}: this run is damaged"):
+            rddl_transfer.report(short_run.path)
+        path.write_text(whole)
+
+
+def test_views_replace_only_views(short_run):
+    before = snapshot(short_run.path)
+    with pytest.raises(InputError, match="left alone"):
+        rddl_transfer.report(short_run, plot=short_run.path / "new.png", html=short_run.path / "curves.csv")
+    assert snapshot(short_run.path) == before
+    rddl_transfer.report(short_run, plot=short_run.path / "curves.png")
+
+
+def test_a_curve_that_falls_has_not_arrived_and_one_seed_has_an_interval(short_run):
+    def reported(*returns):
+        points = [Point("md-dqn-plus", 0, 10 * n, 200 * n, value) for n, value in enumerate(returns)]
+        short_run.write_results(points, [point._replace(value=1.0) for point in points], {})
+        return rddl_transfer.report(short_run)[0]
+
+    fallen = reported(554, 500, 438)
+    assert fallen["episodes_to_95"] is None
+    assert fallen["final_return_interval"] == pytest.approx([438 - 1.96, 438 + 1.96], abs=0.01)
+    assert reported(554, 438, 553, 552)["episodes_to_95"] == 20
+    assert reported(554, 553, 555)["episodes_to_95"] == 0
 
 
 @pytest.fixture

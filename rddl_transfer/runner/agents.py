@@ -1,35 +1,81 @@
-"""Policies as pyRDDLGym agents, so that `agent.evaluate(env)` works."""
+"""The policies of an artifact or a run, as actors and as pyRDDLGym agents. None needs torch."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
+from rddl_transfer.errors import InputError
+from rddl_transfer.runner.runs.folder import SETTINGS, Run
+from rddl_transfer.runner.runs.judging import Judge
+from rddl_transfer.runner.runs.trained import Candidate, load_trained, references
+from rddl_transfer.runner.runs.verdicts import read_verdicts
+from rddl_transfer.runner.runs.weights import STAGES
+from rddl_transfer.runner.settings import PLUS
+from rddl_transfer.simulation.actors import PolicyActor
+from rddl_transfer.simulation.episodes import Actor
+from rddl_transfer.simulation.protocols import PolicyModule
+from rddl_transfer.store.artifact import POLICY, StoredArtifact
+from rddl_transfer.store.modules import load_module
 
-from rddl_transfer.runner.runs.folder import Run
-from rddl_transfer.runtime.action_list import greedy
-from rddl_transfer.simulation.reference import quietly
-
-with quietly():
-    from pyRDDLGym.core.policy import BaseAgent
+if TYPE_CHECKING:
+    from rddl_transfer.simulation.agents import Agent
 
 
-class Agent(BaseAgent):
-    def __init__(self, module: Any, act: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._module, self._act = module, act
+def load_agent(
+    run: str | os.PathLike[str] | Run | StoredArtifact, method: str | None = None, seed: int | None = None
+) -> Agent:
+    """The policy.py of an artifact or a run or, with a `method` or a `seed`, one agent of a run.
 
-    def sample_action(self, state: dict[str, Any]) -> dict[str, Any]:
-        return dict(self._module.ACTIONS[self._act(self._module.encode([state]))[0]])
+    Each defaults to the run's first. md-dqn-plus gives its kept policy, and the others their final network.
+    """
+    from rddl_transfer.simulation.agents import Agent, policy_agent, source_agent
+
+    path = run.path if isinstance(run, Run | StoredArtifact) else Path(run)
+    wants_a_seed = method is not None or seed is not None
+    if not isinstance(run, Run) and not (path / SETTINGS).exists():
+        artifact = StoredArtifact(path)
+        has_policy = POLICY in artifact.manifest["files"]
+        if wants_a_seed:
+            raise InputError(f"{path}: this is an artifact, and only a run has methods and seeds")
+        return policy_agent(_policy_module(artifact)) if has_policy else source_agent(artifact.bound)
+    opened = Run(path)
+    if not wants_a_seed and read_verdicts(opened):
+        return policy_agent(_policy_module(opened))
+    actor = seed_actor(opened, method or opened.plan.methods[0], seed or 0)
+    return Agent(actor.simulator, actor)
 
 
-def load_agent(run: str | os.PathLike[str] | Run, method: str | None = None, seed: int = 0) -> BaseAgent:
-    """The greedy policy that a run ended with. `method` defaults to the run's first."""
-    from rddl_transfer.runner.runs.trained import load_trained
+def seed_actor(run: Run, method: str, seed: int) -> Candidate:
+    final = load_trained(run, method, seed)
+    verdicts = read_verdicts(run)
+    if method != PLUS or verdicts is None:
+        return final
+    if verdicts["episodes"] != run.plan.episodes or seed >= len(verdicts["kept"]):
+        # This seed is finished, but the run is not.
+        judge = Judge(run.bundle, run.plan.settings.evaluation_episodes)
+        return judge.winner([judge.contender(final)])
+    kind = verdicts["kept"][seed]["kind"]
+    return replace(final, kind=kind) if kind in STAGES else Candidate(run.bundle, kind)
 
-    opened = run if isinstance(run, Run) else Run(Path(run))
-    trained = load_trained(opened, method or opened.plan.methods[0], seed)
-    simulator = trained.method.problem.simulator
-    return Agent(simulator, lambda states: greedy(trained.q_values(states), simulator.legal_actions(states)))
+
+def run_actors(run: Run) -> dict[str, Actor]:
+    """Its policy.py as "best", and each finished seed as "METHOD seed N"."""
+    best: dict[str, Actor] = {"best": PolicyActor(_policy_module(run))} if read_verdicts(run) else {}
+    return best | {
+        f"{method} seed {seed}": seed_actor(run, method, seed)
+        for method in run.plan.methods
+        for seed in range(run.plan.seeds)
+        if run.weights_path(method, seed).exists()
+    }
+
+
+def greedy_actor(run: Run) -> Actor | None:
+    """Greedy on the bound or the fitted prior. None where that would need rollouts."""
+    return references(run.bundle).get("greedy")
+
+
+def _policy_module(folder: Run | StoredArtifact) -> PolicyModule:
+    return load_module(folder.read(POLICY), str(folder.path / POLICY))

@@ -11,7 +11,7 @@ from typing import Any
 from rddl_transfer.errors import InputError, check_number, unknown
 
 METHODS = ("dqn", "md-dqn", "ppr", "warm-start", "md-dqn-plus")
-DEFAULT_METHOD = "md-dqn-plus"
+PLUS = DEFAULT_METHOD = "md-dqn-plus"
 EVALUATE_EVERY = 10
 
 
@@ -31,7 +31,8 @@ class Settings:
     epsilon_episodes: int = _option(60, 1, 10**9, "Episodes over which that share falls.")
     replay_size: int = _option(50_000, 1, 10**7, "Transitions kept for each seed.")
     evaluation_episodes: int = _option(64, 32, 10**5, "Fresh episodes behind each point of a curve.")
-    rollout_budget: int = _option(250, 0, 10**9, "Rollout steps of a sampled bound for each training step.")
+    rollout_budget: int = _option(250, 0, 10**9, "Rollout steps of md-dqn for each training step.")
+    prior_effort: float = _option(0.2, 0, 1000, "Work on md-dqn-plus's prior where the bound is not proven.")
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -52,4 +53,15 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: cannot read this file: {error.strerror}") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from error
-    return {name.replace("-", "_"): value for name, value in content.items()}
+    return canonical(content, f"{path}: ")
+
+
+def canonical(options: Mapping[str, Any], place: str = "") -> dict[str, Any]:
+    """Each option under its one name, so that a later source of options overrides an earlier one."""
+    named: dict[str, Any] = {}
+    for spelling, value in options.items():
+        name = "methods" if spelling == "method" else spelling.replace("-", "_")
+        if name in named:
+            raise InputError(f"{place}'{spelling}' is given twice, in two spellings")
+        named[name] = value
+    return named

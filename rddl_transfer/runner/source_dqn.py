@@ -1,4 +1,4 @@
-"""Plain DQN on the source task, for users who bring no policy."""
+"""Plain DQN on the source task, as the paper gets its source policy."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from rddl_transfer.policy.stored_network import outputs, rescaled, stored
 from rddl_transfer.runner.learning.learner import Learner, one_thread
 from rddl_transfer.runner.learning.method import Method
 from rddl_transfer.runner.learning.network import Stack
-from rddl_transfer.runner.learning.problem import Problem
+from rddl_transfer.runner.runs.problem import Problem, value_units
 from rddl_transfer.runner.settings import Settings
 from rddl_transfer.runtime.action_list import greedy
+from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.simulation.episodes import noise_from, returns
 from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.simulation.scales import measure_scales
@@ -32,9 +33,10 @@ def train_dqn(simulator: Simulator, episodes: int | None) -> tuple[Arrays, int]:
 
     Half the episodes start in states of random walks, since a changed reward may lead anywhere.
     """
-    survey, episodes = measure_scales(simulator), episodes or default_episodes(simulator.HORIZON)
-    starts = survey["states"][simulator.legal_actions(survey["states"]).any(axis=1)]
-    problem = Problem(simulator, survey, exploring_starts=starts)
+    scales, episodes = measure_scales(simulator), episodes or default_episodes(simulator.HORIZON)
+    starts = scales["states"][simulator.legal_actions(scales["states"]).any(axis=1)]
+    units = value_units(scales, _stationary(simulator.OBJECTIVE))
+    problem = Problem(simulator, scales, units, exploring_starts=starts)
     learner = Learner(Method(problem), Settings(evaluation_episodes=32), range(SEEDS), episodes)
     candidates = []
     with one_thread():
@@ -46,9 +48,15 @@ def train_dqn(simulator: Simulator, episodes: int | None) -> tuple[Arrays, int]:
                 learner.advance(STEPS_BETWEEN_SAMPLES)
                 count += 1
                 average.flat.lerp_(learner.online.flat, 1 / count)
-            candidates += [stored(survey, average.read(index)) for index in range(SEEDS)]
+            candidates += [stored(scales, average.read(index)) for index in range(SEEDS)]
     best = max(candidates, key=lambda network: _merit(network, simulator, starts))
-    return rescaled(best, problem.scale, problem.offset), episodes
+    return rescaled(best, units.scale, units.offset), episodes
+
+
+def _stationary(objective: Objective) -> Objective:
+    """A tree cannot read the clock, so the network that it is fitted to must not either."""
+    discount = objective.discount if objective.discount < 1 else 1 - 1 / objective.horizon
+    return Objective("discounted", discount, objective.horizon)
 
 
 def _merit(network: Arrays, simulator: Simulator, elsewhere: np.ndarray) -> float:

@@ -157,8 +157,10 @@ def stage_rows(stages: list[dict[str, Any]]) -> Rows:
 
 def report_rows(results: list[dict[str, Any]]) -> Rows:
     def interval(result: dict[str, Any], key: str) -> str:
+        if result[key] is None:
+            return ""
         low, high = result[f"{key}_interval"]
-        return f"{result[key]:.4g}" + f" [{low:.4g}, {high:.4g}]" * (result["seeds"] > 1)
+        return f"{result[key]:.4g}" if low == high else f"{result[key]:.4g} [{low:.4g}, {high:.4g}]"
 
     columns = {
         "method": lambda r: r["method"] + ("" if r["finished"] else " (unfinished)"),
@@ -169,9 +171,18 @@ def report_rows(results: list[dict[str, Any]]) -> Rows:
             "not reached" if r["episodes_to_95"] is None else str(r["episodes_to_95"])
         ),
         "final return": lambda r: interval(r, "final_return"),
-        "training steps": lambda r: f"{r['training_steps']:,}",
-        "wall time": lambda r: f"{r['wall_seconds']:.1f} s",
     }
+    if any(result["kept_return"] is not None for result in results):
+        columns["kept return"] = lambda r: interval(r, "kept_return")
+    columns["training steps"] = lambda r: f"{r['training_steps']:,}"
+    columns["wall time"] = lambda r: f"{r['wall_seconds']:.1f} s"
     if any(result["rollout_steps"] for result in results):
         columns["rollout steps"] = lambda r: f"{r['rollout_steps']:,} in {r['rollout_seconds']:.1f} s"
-    return [list(columns), *([show(result) for show in columns.values()] for result in results)]
+    if any(result["model_steps"] for result in results):
+        columns["model steps"] = lambda r: f"{r['model_steps']:,} in {r['model_seconds']:.1f} s"
+    rows = [list(columns), *([show(result) for show in columns.values()] for result in results)]
+    for name in ("source", "greedy"):
+        if shown := interval(results[0], f"{name}_return"):
+            cells = {"method": f"{name} policy", "final return": shown}
+            rows.append([cells.get(column, "") for column in columns])
+    return rows

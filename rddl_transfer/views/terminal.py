@@ -208,7 +208,7 @@ def show_verdict(verdict: Verdict) -> None:
 def show_report(rows: list[dict[str, Any]]) -> None:
     for run in dict.fromkeys(row["run"] for row in rows):
         _table(run, report_rows([row for row in rows if row["run"] == run]))
-    _say("\nBrackets hold 95% bootstrap intervals over the seeds. Wall time includes compile time.")
+    _say("\nBrackets hold 95% intervals, over seeds and episodes. Wall time includes compile time.")
 
 
 def show_trained(run: Run, rows: list[dict[str, Any]]) -> None:

@@ -8,53 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import InputError
+from rddl_transfer.runner.jobs.checkpoints import SUMMARY_NAMES
+from rddl_transfer.runner.jobs.migration import migrated
 from rddl_transfer.runner.learning.learner import Learner, one_thread
-from rddl_transfer.runner.learning.problem import Problem
 from rddl_transfer.runner.methods.registry import METHOD_CLASSES
-from rddl_transfer.runner.runs.folder import FORMAT_VERSION, Plan
-from rddl_transfer.simulation.reference import ReferenceSimulator
-from rddl_transfer.store.artifact import NETWORK, SURVEY, StoredArtifact
+from rddl_transfer.runner.runs.bundle import Bundle
+from rddl_transfer.runner.runs.folder import Plan
 from rddl_transfer.store.folders import Arrays
-from rddl_transfer.store.modules import load_module
 
+# The most work that an interruption loses.
 SLICE_SECONDS = 2.0
 # Larger checkpoints take longer to write, so they are written less often.
 CHECKPOINT_BYTES_A_SECOND = 50e6
 STEPS_BETWEEN_CLOCK_READS = 10
-KEPT_WHEN_FINISHED = ("curve", "rollout_steps", "rollout_seconds")
-
-
-class Bundle(NamedTuple):
-    """What training reads of an artifact."""
-
-    name: str
-    simulator: bytes
-    bound: bytes
-    survey: Arrays
-    is_tight: bool
-    source_network: Arrays | None
-    domain: bytes
-    instance: bytes
-
-    @classmethod
-    def of(cls, artifact: StoredArtifact) -> Bundle:
-        manifest, read = artifact.manifest, artifact.read
-        network = artifact.arrays(NETWORK) if NETWORK in manifest["files"] else None
-        modules, task = (
-            (read("simulator.py"), read("lower_bound.py")),
-            (read("target/domain.rddl"), read("target/instance.rddl")),
-        )
-        return cls(str(artifact.path), *modules, artifact.arrays(SURVEY), manifest["tight"], network, *task)
-
-    def problem(self, simulator_kind: str = "compiled") -> Problem:
-        simulator = load_module(self.simulator, f"{self.name}/simulator.py")
-        bound = load_module(self.bound, f"{self.name}/lower_bound.py")
-        if (simulator.STATE_FLUENTS, simulator.ACTIONS) != (bound.STATE_FLUENTS, bound.ACTIONS):
-            raise InputError(f"{self.name}: the artifact is damaged: its two modules are for different tasks")
-        if simulator_kind == "pyrddlgym":
-            reference = ReferenceSimulator(simulator, self.domain, self.instance, f"{self.name}/target")
-            return Problem(reference, self.survey, bound, self.is_tight, self.source_network)
-        return Problem(simulator, self.survey, bound, self.is_tight, self.source_network)
 
 
 class Job(NamedTuple):
@@ -63,12 +29,16 @@ class Job(NamedTuple):
     seeds: range
     device: str
     checkpoint: Arrays | None
+    # For errors to name.
+    checkpoint_path: str
 
 
 class Progress(NamedTuple):
     checkpoint: Arrays
+    # The state just as the first seed finishes. Up to there a longer run would have gone the same way.
+    extendable: Arrays | None
     # Each seed's weights, once the job is finished.
-    networks: list[Arrays]
+    weights: list[Arrays]
 
 
 def advance(bundle: Bundle, job: Job) -> Progress:
@@ -77,16 +47,25 @@ def advance(bundle: Bundle, job: Job) -> Progress:
     method = METHOD_CLASSES[job.method](bundle.problem(plan.simulator))
     learner = Learner(method, plan.settings, job.seeds, plan.episodes, job.device)
     if earlier:
-        learner.restore(earlier)
+        try:
+            learner.restore(migrated(earlier, learner))
+        except (KeyError, ValueError, IndexError, RuntimeError) as error:
+            raise InputError(
+                f"{job.checkpoint_path}: this checkpoint is damaged, or another run's"
+            ) from error
+    had_a_finished_seed = learner.has_a_finished_seed
     seconds = SLICE_SECONDS + sum(array.nbytes for array in earlier.values()) / CHECKPOINT_BYTES_A_SECOND
     deadline = time.perf_counter() + seconds
     with one_thread():
-        while not learner.is_finished and time.perf_counter() < deadline:
+        while True:
             learner.advance(STEPS_BETWEEN_CLOCK_READS)
-    arrays, networks = learner.snapshot(), []
-    if learner.is_finished:
-        arrays = {name: arrays[name] for name in KEPT_WHEN_FINISHED if name in arrays}
-        networks = [learner.network(index) for index in range(len(job.seeds))]
+            is_extendable = learner.has_a_finished_seed and not had_a_finished_seed
+            if is_extendable or learner.is_finished or time.perf_counter() > deadline:
+                break
     spent = earlier.get("seconds", 0.0) + time.perf_counter() - started
-    status = {"format_version": FORMAT_VERSION, "finished": learner.is_finished, "seconds": spent}
-    return Progress(arrays | {name: np.array(value) for name, value in status.items()}, networks)
+    state = learner.snapshot() | {"finished": np.array(learner.is_finished), "seconds": np.array(spent)}
+    extendable = state if is_extendable else None
+    if not learner.is_finished:
+        return Progress(state, extendable, [])
+    summary = {name: state[name] for name in SUMMARY_NAMES if name in state}
+    return Progress(summary, extendable, [learner.curves.weights(index) for index in range(len(job.seeds))])

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from rddl_transfer.policy.stored_network import stored
-from rddl_transfer.runner.learning.method import ILLEGAL, Choice, Method, Seen, Step
+from rddl_transfer.runner.learning.curves import Curves
+from rddl_transfer.runner.learning.method import ILLEGAL, Choice, Method, Seen, Transition
 from rddl_transfer.runner.learning.network import Adam, Stack, random_layers
 from rddl_transfer.runner.learning.replay import Replay
 from rddl_transfer.runner.settings import EVALUATE_EVERY, Settings
 from rddl_transfer.runtime.action_list import greedy, random_legal
-from rddl_transfer.simulation.episodes import returns
 from rddl_transfer.store.folders import Arrays
 
 # Random numbers come from (seed, stream, block), so neither grouping nor resuming can change them.
-WEIGHTS, TRAINING, EVALUATION = range(3)
+WEIGHTS, TRAINING = range(2)
 BLOCK = 128
 REPLAY_BYTES_A_SEED = 2**26
 
@@ -39,17 +38,11 @@ class Learner:
     def __init__(
         self, method: Method, settings: Settings, seeds: Sequence[int], episodes: int, device: str = "cpu"
     ):
-        self.method, self.settings, self.seeds, self.episodes, self.device = (
-            method,
-            settings,
-            seeds,
-            episodes,
-            device,
-        )
+        self.method, self.settings, self.seeds, self.episodes = method, settings, seeds, episodes
         problem, count = method.problem, len(seeds)
         self.problem, self.simulator = problem, problem.simulator
-        sizes = [problem.features.size, *[settings.width] * settings.layers, method.outputs]
-        self.online, self.target, self.gradient, self.final = (Stack(count, sizes, device) for _ in range(4))
+        sizes = [problem.feature_count, *[settings.width] * settings.layers, method.outputs]
+        self.online, self.target, self.gradient = (Stack(count, sizes, device) for _ in range(3))
         self.optimiser = Adam(self.online.flat, settings.learning_rate)
         self.sizes = sizes
         widths = {"features": sizes[0], "next_features": sizes[0], "next_mask": problem.actions}
@@ -61,21 +54,27 @@ class Learner:
         self.steps = 0
         self.states = self.simulator.reset(count)
         self.episode, self.clock = np.zeros(count, int), np.zeros(count, int)
-        # Rows of (seed, episode, environment steps, return).
-        self.curve: list[tuple[int, int, int, float]] = []
-        self._seen = method.see(self.states)
+        agents = self.target if method.acts_on_average else self.online
+        self.curves = Curves(method, agents, sizes, seeds, settings.evaluation_episodes)
+        self._seen = self._look()
         self._block: tuple[int, np.ndarray] = (-1, np.zeros(0))
 
     @property
     def is_finished(self) -> bool:
-        return bool(self.curve) and self.episode.min() >= self.episodes
+        return bool(self.curves.rows) and self.episode.min() >= self.episodes
+
+    @property
+    def has_a_finished_seed(self) -> bool:
+        return bool(self.curves.rows) and self.episode.max() >= self.episodes
 
     @torch.inference_mode()
     def advance(self, steps: int) -> None:
-        if not self.curve:
+        """It stops early when the first seed finishes, and again when the last does."""
+        watched = np.ndarray.min if self.has_a_finished_seed else np.ndarray.max
+        if not self.curves.rows:
             self._begin()
         for _ in range(steps):
-            if self.is_finished:
+            if watched(self.episode) >= self.episodes:
                 return
             self._step()
 
@@ -85,7 +84,7 @@ class Learner:
             self.online.write(index, random_layers(generator, self.sizes))
         self.method.initialise(self.online, self.sizes, generators)
         self.target.flat.copy_(self.online.flat)
-        self._evaluate(np.ones(len(self.seeds), bool))
+        self.curves.evaluate(np.ones(len(self.seeds), bool), self.episode, self.steps)
 
     def _step(self) -> None:
         method, settings, seen = self.method, self.settings, self._seen
@@ -95,28 +94,32 @@ class Learner:
         explores = explore < settings.epsilon_start + progress * (
             settings.epsilon_end - settings.epsilon_start
         )
-        actions = self._greedy(seen)
+        values = method.q_values(self.online.outputs(seen.features), seen.prior)
+        actions = greedy(values, seen.legal)
         if explores.any():
             actions = np.where(explores, random_legal(seen.legal, pick), actions)
-        actions = method.steer(seen, Choice(actions, explores, self.clock, own))
+        actions = method.steer(seen, Choice(actions, values, explores, self.clock, own))
 
         following, rewards, ended = self.simulator.step(self.states, actions, noise)
         if ended.any():
             following = np.where(ended[:, None], self.states, following)
-        next_seen = method.see(following)
+        next_seen = method.see(following, np.maximum(seen.steps_left - 1, 1))
         ended = ended | ~next_seen.legal.any(axis=1)
-        # A time-out is no end: learning bootstraps through it.
-        discounts = self.simulator.DISCOUNT * ~ended
-        rewards = self.problem.scaled(rewards + discounts * self.problem.offset)
+        units = self.problem.units
+        # Under `discounted` a time-out is no end, and learning bootstraps through it.
+        if units.objective.is_episode:
+            ended |= seen.steps_left == 1
+        discounts = units.objective.discount * ~ended
+        scaled = units.scaled(rewards + discounts * units.offset_at(next_seen.steps_left), seen.steps_left)
         transition = {
             "features": seen.features,
             "next_features": next_seen.features,
             "next_mask": ILLEGAL * ~next_seen.legal,
             "action": actions,
-            "reward": rewards,
+            "reward": scaled,
             "discount": discounts,
         }
-        step = Step(self.steps, self.clock, seen, actions, rewards, discounts, next_seen)
+        step = Transition(self.steps, self.clock, seen, actions, rewards, scaled, discounts, next_seen)
         self.replay.add(self.steps, transition | method.remember(step))
         self.steps += 1
 
@@ -146,37 +149,16 @@ class Learner:
         if starts is not None:
             elsewhere = over & (self.episode % 2 == 1)
             self.states[elsewhere] = starts[(uniforms[elsewhere] * len(starts)).astype(int)]
-        self._seen = self.method.see(self.states)
+        self._seen = self._look()
         # A seed that is finished keeps stepping beside the others, but nothing more of it is recorded.
         counted = over & (self.episode <= self.episodes)
         self.method.end_episode(counted, self.episode, self.steps)
         due = counted & ((self.episode % EVALUATE_EVERY == 0) | (self.episode == self.episodes))
         if due.any():
-            self._evaluate(due)
+            self.curves.evaluate(due, self.episode, self.steps)
 
-    def _greedy(self, seen: Seen, seeds: np.ndarray | None = None) -> np.ndarray:
-        """`seen` holds equally many rows for each of `seeds`, one seed after another."""
-        features = torch.from_numpy(seen.features.astype(np.float32)).to(self.device)
-        count = len(self.seeds) if seeds is None else len(seeds)
-        outputs = self.online.forward(features.view(count, -1, features.shape[1]), seeds)[-1].cpu().numpy()
-        return greedy(self.method.q_values(outputs.reshape(len(features), -1), seen.prior), seen.legal)
-
-    def _evaluate(self, due: np.ndarray) -> None:
-        indices, count = np.flatnonzero(due), self.settings.evaluation_episodes
-        generators = [
-            np.random.default_rng([self.seeds[i], EVALUATION, self.episode[i]]) for i in indices.tolist()
-        ]
-        totals = returns(
-            self.simulator,
-            self.simulator.reset(len(indices) * count),
-            lambda states, _: self._greedy(self.method.see(states), None if due.all() else indices),
-            lambda: np.concatenate(
-                [generator.random((count, self.simulator.NOISE)) for generator in generators]
-            ),
-        )
-        for index, mean in zip(indices.tolist(), totals.reshape(-1, count).mean(axis=1).tolist()):
-            self.curve.append((self.seeds[index], int(self.episode[index]), self.steps, mean))
-            self.final.write(index, self.online.read(index))
+    def _look(self) -> Seen:
+        return self.method.see(self.states, self.simulator.HORIZON - self.clock)
 
     def _uniforms(self) -> tuple[np.ndarray, ...]:
         block, row = divmod(self.steps, BLOCK)
@@ -194,18 +176,14 @@ class Learner:
             uniforms[:, 3 + noise :],
         )
 
-    def network(self, index: int) -> Arrays:
-        """One seed's weights at its last evaluation."""
-        return stored(self.problem.survey, self.final.read(index))
-
     def _tensors(self) -> dict[str, torch.Tensor]:
-        stacks = {"online": self.online.flat, "target": self.target.flat, "final": self.final.flat}
+        stacks = {"online": self.online.flat, "target": self.target.flat}
         return stacks | {"adam_mean": self.optimiser.mean, "adam_square": self.optimiser.square}
 
     def snapshot(self) -> Arrays:
         arrays: dict[str, Any] = {name: tensor.cpu().numpy() for name, tensor in self._tensors().items()}
         arrays |= {"steps": self.steps, "states": self.states, "episode": self.episode, "clock": self.clock}
-        arrays |= {"replay": self.replay.rows[:, : self.steps], "curve": self.curve, **self.method.memory()}
+        arrays |= self.replay.memory(self.steps) | self.curves.memory() | self.method.memory()
         return {name: np.asarray(value) for name, value in arrays.items()}
 
     def restore(self, arrays: Arrays) -> None:
@@ -215,10 +193,7 @@ class Learner:
         self.states, self.episode, self.clock = (
             arrays[name].copy() for name in ("states", "episode", "clock")
         )
-        self.replay.rows[:, : self.steps] = arrays["replay"]
-        self.curve = [
-            (int(seed), int(episode), int(steps), mean)
-            for seed, episode, steps, mean in arrays["curve"].tolist()
-        ]
+        self.replay.recall(self.steps, arrays)
+        self.curves.recall(arrays)
         self.method.recall(arrays)
-        self._seen = self.method.see(self.states)
+        self._seen = self._look()

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from rddl_transfer.runner.learning.network import Stack
-from rddl_transfer.runner.learning.problem import Problem
 from rddl_transfer.runner.learning.replay import Batch, Replay
+from rddl_transfer.runner.runs.problem import Problem
 from rddl_transfer.runner.settings import Settings
+from rddl_transfer.runtime.trained import PriorValues
 from rddl_transfer.store.folders import Arrays
 
 # Finite, so that multiplying by a discount of 0 gives 0.
@@ -22,33 +23,42 @@ class Seen(NamedTuple):
     """Some states, with all that the network and the method read of them."""
 
     states: np.ndarray
+    steps_left: np.ndarray
     features: np.ndarray
     legal: np.ndarray
     prior: Any = None
 
 
 class Choice(NamedTuple):
-    """The epsilon-greedy actions, with the step of each episode and a uniform number for the method's use."""
+    """The epsilon-greedy actions, and what they came from."""
 
     actions: np.ndarray
+    values: np.ndarray
     is_random: np.ndarray
     clock: np.ndarray
+    # One for each seed, for the method's own use.
     uniforms: np.ndarray
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
+    """One step of every seed."""
+
     number: int
     clock: np.ndarray
     before: Seen
     actions: np.ndarray
-    # In scaled units, like all values here.
     rewards: np.ndarray
+    # In scaled units, like all other values here.
+    scaled_rewards: np.ndarray
     discounts: np.ndarray
     after: Seen
 
 
 class Method:
     """Plain DQN. Other methods override what they change. Values are in the problem's scaled units."""
+
+    # Whether its agent is the target network, which is an average of recent weights.
+    acts_on_average = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -64,22 +74,29 @@ class Method:
     ) -> None:
         """May replace the random starting weights."""
 
-    def see(self, states: np.ndarray, legal: np.ndarray | None = None) -> Seen:
-        legal = self.problem.simulator.legal_actions(states) if legal is None else legal
-        return Seen(states, self.problem.features(states), legal, self.prior(states, legal))
+    def see(self, states: np.ndarray, steps_left: np.ndarray) -> Seen:
+        legal, features = (
+            self.problem.simulator.legal_actions(states),
+            self.problem.features(states, steps_left),
+        )
+        return Seen(states, steps_left, features, legal, self.prior(states, steps_left, legal))
 
-    def prior(self, states: np.ndarray, legal: np.ndarray) -> np.ndarray | None:
+    def prior(self, states: np.ndarray, steps_left: np.ndarray, legal: np.ndarray) -> PriorValues | None:
         return None
 
     def q_values(self, outputs: Any, prior: Any) -> Any:
         """For arrays and tensors alike."""
         return outputs
 
+    def margins(self) -> np.ndarray | None:
+        """For each seed, by how much its agent must expect to gain before it leaves the prior's action."""
+        return None
+
     def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
         """May replace the epsilon-greedy actions."""
         return choice.actions
 
-    def remember(self, step: Step) -> dict[str, np.ndarray]:
+    def remember(self, step: Transition) -> dict[str, np.ndarray]:
         return {}
 
     def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:

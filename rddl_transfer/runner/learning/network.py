@@ -12,9 +12,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-Layers = list[tuple[np.ndarray, np.ndarray]]
+from rddl_transfer.runner.runs.weights import Layers
+
 # Each array starts on such a boundary, so that a seed's arithmetic does not depend on its place in the stack.
 ALIGNMENT = 64
+# torch.optim.Adam's defaults.
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 
 
@@ -51,6 +53,13 @@ class Stack:
             torch.sum(upstream, 1, keepdim=True, out=bias)
             if index:
                 upstream = torch.bmm(upstream, self._transposed[index]).mul_(values[index].sign_())
+
+    def outputs(self, features: np.ndarray, seeds: np.ndarray | None = None) -> np.ndarray:
+        """`features` holds equally many rows for each of `seeds`, one seed after another."""
+        count = len(self.layers[0][0]) if seeds is None else len(seeds)
+        inputs = torch.from_numpy(features.astype(np.float32)).to(self.flat.device)
+        outputs = self.forward(inputs.view(count, -1, features.shape[1]), seeds)[-1]
+        return outputs.cpu().numpy().reshape(len(features), -1)
 
     def read(self, seed: int) -> Layers:
         return [

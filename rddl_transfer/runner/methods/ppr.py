@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from rddl_transfer.runner.learning.method import Choice, Method, Seen, Step
+from rddl_transfer.runner.learning.method import Choice, Method, Seen, Transition
 from rddl_transfer.runner.learning.replay import Replay
 from rddl_transfer.runner.settings import Settings
 from rddl_transfer.store.folders import Arrays
 
 LEARNER, SOURCE = 0, 1
+# The constants that Fernandez and Veloso published.
 REUSE_DECAY, TEMPERATURE_STEP = 0.95, 0.05
 
 
@@ -26,26 +27,23 @@ class PolicyReuse(Method):
         }
 
     def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
-        actions, _, clock, uniforms = choice
+        actions, clock, uniforms = choice.actions, choice.clock, choice.uniforms
         gain, uses, picked, _ = self._memory.values()
         starting = clock == 0
         if starting.any():
             lead = TEMPERATURE_STEP * uses.sum(axis=1) * (gain[:, SOURCE] - gain[:, LEARNER])
             picked[starting] = (uniforms < (1 + np.tanh(lead / 2)) / 2)[starting]
         follows = (picked == SOURCE) & (uniforms < REUSE_DECAY**clock)
-        return (
-            np.where(follows, self.problem.bound.source_action(seen.states), actions)
-            if follows.any()
-            else actions
+        if not follows.any():
+            return actions
+        return np.where(
+            follows, self.problem.transfer.bound.source_action(seen.states, seen.steps_left), actions
         )
 
-    def remember(self, step: Step) -> dict[str, np.ndarray]:
+    def remember(self, step: Transition) -> dict[str, np.ndarray]:
         # Rewards are not shifted to start at 0: that would favour long episodes, and otherwise cancels.
-        problem = self.problem
-        rewards = step.rewards * problem.scale + (1 - step.discounts) * problem.offset
-        self._memory["reuse_return"] += (
-            problem.simulator.DISCOUNT**step.clock * rewards / problem.survey["reward_range"]
-        )
+        weight = self.problem.objective.discount**step.clock / self.problem.scales["reward_range"]
+        self._memory["reuse_return"] += weight * step.rewards
         return {}
 
     def end_episode(self, over: np.ndarray, episode: np.ndarray, steps: int) -> None:

@@ -9,9 +9,12 @@ import torch
 
 from rddl_transfer.policy.stored_network import layers_of, rescaled
 from rddl_transfer.runner.learning.method import Method
-from rddl_transfer.runner.learning.network import Adam, Layers, Stack
-from rddl_transfer.runner.learning.problem import Problem
+from rddl_transfer.runner.learning.network import Adam, Stack
+from rddl_transfer.runner.runs.problem import Problem
+from rddl_transfer.runner.runs.weights import Layers
+from rddl_transfer.simulation.scales import STATES_KEPT
 
+# Enough for the fit to settle on the bundled tasks.
 FIT_STEPS, FIT_BATCH, FIT_RATE = 3000, 128, 0.003
 # A sampled Q_s is fitted on so many state-action pairs.
 FIT_SAMPLED_PAIRS = 256
@@ -33,10 +36,10 @@ class WarmStart(Method):
 
 def _source_layers(problem: Problem, sizes: Sequence[int]) -> Layers | None:
     """The source network's layers, over the target task's features and in its units."""
-    source, features = problem.source_network, problem.survey
+    source, features, units = problem.transfer.source_network, problem.inputs, problem.units
     if source is None or not np.array_equal(source["columns"], features["columns"]):
         return None
-    (weight, bias), *rest = layers_of(rescaled(source, 1 / problem.scale, -problem.offset / problem.scale))
+    (weight, bias), *rest = layers_of(rescaled(source, 1 / units.scale, -units.offset / units.scale))
     if [len(weight), len(bias), *(len(later) for _, later in rest)] != list(sizes):
         return None
     shift = (features["centre"] - source["centre"]) * source["gain"]
@@ -46,15 +49,19 @@ def _source_layers(problem: Problem, sizes: Sequence[int]) -> Layers | None:
 def _fit(
     problem: Problem, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]
 ) -> None:
-    states = problem.survey["states"]
-    states = (
-        states[: max(8, FIT_SAMPLED_PAIRS // problem.actions)] if problem.bound.SOURCE_IS_SAMPLED else states
-    )
-    values = problem.scaled(problem.bound.source_q(states))
+    states, bound = problem.scales["states"], problem.transfer.bound
+    if bound.SOURCE_IS_SAMPLED:
+        states = states[: max(8, FIT_SAMPLED_PAIRS // problem.actions)]
+    horizon = problem.objective.horizon
+    if problem.objective.is_episode and not bound.SOURCE_IS_SAMPLED:
+        # A task with few states must still show each of them at many times.
+        states = np.resize(states, (STATES_KEPT, states.shape[1]))
+    steps_left = np.random.default_rng(0).integers(1, horizon + 1, len(states))
+    values = problem.units.scaled(bound.source_q(states, None, steps_left), steps_left)
     known = np.abs(values) < 1e20
     features, targets, weights = (
         torch.tensor(array, dtype=torch.float32, device=network.flat.device)
-        for array in (problem.features(states), np.where(known, values, 0.0), known)
+        for array in (problem.features(states, steps_left), np.where(known, values, 0.0), known)
     )
     gradient, optimiser = (
         Stack(len(generators), sizes, str(network.flat.device)),

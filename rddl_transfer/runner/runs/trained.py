@@ -1,53 +1,94 @@
-"""The Q-function that one seed of a run ended with."""
+"""The policies in a run, as plain data that acts. They pickle, and need no torch."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rddl_transfer.errors import InputError, unknown
-from rddl_transfer.policy.stored_network import FORMAT_VERSION, outputs, rescaled
-from rddl_transfer.runner.jobs.slices import Bundle
-from rddl_transfer.runner.learning.method import Method
-from rddl_transfer.runner.methods.registry import METHOD_CLASSES
+from rddl_transfer.policy.stored_network import rescaled
+from rddl_transfer.runner.runs.bundle import Bundle
 from rddl_transfer.runner.runs.folder import Run
+from rddl_transfer.runner.runs.problem import Problem
+from rddl_transfer.runner.runs.weights import read_weights, trained_policy
+from rddl_transfer.runner.settings import PLUS
 from rddl_transfer.runtime.policies import Policy
+from rddl_transfer.runtime.trained import TrainedPolicy
+from rddl_transfer.simulation.episodes import actor_of
 from rddl_transfer.simulation.protocols import Simulator
-from rddl_transfer.store.folders import Arrays, read_npz
+from rddl_transfer.store.folders import Arrays
 
 
-class Trained(NamedTuple):
-    name: str
-    seed: int
-    method: Method
-    network: Arrays
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """An `Actor`. Its `kind` is "source" or "greedy", or for a `Trained` one "final" or "peak"."""
+
+    bundle: Bundle
+    kind: str
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.bundle.problem()
 
     @property
     def simulator(self) -> Simulator:
-        return self.method.problem.simulator
+        return self.problem.simulator
 
-    @property
-    def policy(self) -> Policy | None:
-        return None
+    @cached_property
+    def policy(self) -> Policy:
+        if self.kind == "source":
+            return self.bundle.source_policy
+        prior = self.problem.transfer.prior
+        # A fitted prior's lead belongs to it. A bound's only makes md-dqn-plus start safely.
+        return prior if self.bundle.fitted else replace(prior, lead=0.0)
+
+    def __call__(self, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        return actor_of(self.policy, self.simulator)(states, steps_left)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Candidate):
+    # The method's.
+    name: str
+    seed: int
+    weights: Arrays
+
+    @cached_property
+    def policy(self) -> TrainedPolicy:
+        prior = self.problem.transfer.prior if self.name == PLUS else None
+        return replace(
+            trained_policy(self.weights, prior, self.kind), has_clock=self.problem.objective.is_episode
+        )
 
     def q_values(self, states: np.ndarray, steps_left: np.ndarray | None = None) -> np.ndarray:
-        problem = self.method.problem
-        scaled = self.method.q_values(outputs(self.network, states), self.method.see(states).prior)
-        return scaled * problem.scale + problem.offset
+        steps_left = self.problem.objective.steps_left(steps_left, len(states))
+        scaled, _ = self.policy.values(states, steps_left, self.simulator.legal_actions(states))
+        return self.problem.units.unscaled(scaled, steps_left)
 
     def plain_network(self) -> Arrays | None:
-        """The network in the units of the reward, if its outputs are the Q-values themselves."""
-        problem = self.method.problem
-        return (
-            rescaled(self.network, problem.scale, problem.offset)
-            if self.method.outputs == problem.actions
-            else None
-        )
+        """The network in the units of the reward, if its outputs are Q-values of the state alone."""
+        if self.name == PLUS or self.problem.objective.is_episode:
+            return None
+        return rescaled(self.weights, self.problem.units.scale, self.problem.units.offset)
+
+
+def references(bundle: Bundle) -> dict[str, Candidate]:
+    """The source policy and, unless it would need rollouts in every state, the greedy one."""
+    source = Candidate(bundle, "source")
+    if source.problem.transfer.prior.is_stand_in:
+        return {"source": source}
+    return {"source": source, "greedy": Candidate(bundle, "greedy")}
 
 
 def load_trained(run: Run, method: str, seed: int) -> Trained:
+    """The network that one seed ended with."""
     if method not in run.plan.methods:
         raise unknown(f"method in {run.path}:", method, run.plan.methods)
     path = run.weights_path(method, seed)
@@ -58,10 +99,12 @@ def load_trained(run: Run, method: str, seed: int) -> Trained:
             else f"it has {run.plan.seeds} seed(s)"
         )
         raise InputError(f"{run.path}: this run has no weights for {method}, seed {seed}: {cause}")
-    network = read_npz(path)
-    if network.get("format_version") != FORMAT_VERSION:
-        raise InputError(f"{path}: these are not weights in format version {FORMAT_VERSION}")
-    return Trained(method, seed, METHOD_CLASSES[method](Bundle.of(run.artifact).problem()), network)
+    trained = Trained(run.bundle, "final", method, seed, read_weights(path))
+    try:
+        trained(trained.simulator.reset(), np.ones(1, int))
+    except (KeyError, ValueError, IndexError) as error:
+        raise InputError(f"{path}: these weights are damaged, or another run's") from error
+    return trained
 
 
 def read_run(path: Path) -> Trained:
