@@ -214,3 +214,15 @@ def test_a_change_at_the_first_of_ten_dams_is_one_dimensional(tmp_path, compiled
     assert artifact.manifest["terms"][-1] == compiled("reservoir").manifest["terms"][-1]
     assert artifact.bound.GUARANTEE == "sampled" and len(artifact.bound.ACTIONS) == 1024
     assert np.isfinite(artifact.bound.lower_bound(artifact.simulator.reset(), [5])).all()
+
+
+@pytest.mark.parametrize("horizon", [None, 1, 3])
+@pytest.mark.parametrize("steps_before", [0, 2])
+def test_in_a_fringe_comparisons_can_disagree_as_in_no_cell(tmp_path, horizon, steps_before):
+    reward = "-100 * K * ((x > 0.875) ^ (x + 4 <= 4.875))"
+    artifact = compile_small(
+        tmp_path, real("x"), "x' = min[1.0, x + 0.0625];", reward, within(0, 1, "x"), horizon=horizon
+    )
+    states, q, _ = policy_q(artifact, [(np.nextafter(0.875 - 0.0625 * steps_before, 1).item(),)])
+    assert artifact.bound.GUARANTEE == "proven" and q.max() < -100
+    assert (artifact.bound.lower_bound(states) <= q).all()

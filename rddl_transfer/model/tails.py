@@ -67,18 +67,21 @@ class Tail:
             self._values[draw] = self._listed(draw)
         return self._values[draw]
 
+    def range_of(self, root: Expr) -> Range:
+        """While each counting draw takes a listed value."""
+        ranges = {fluent: self._ranges[fluent] for fluent in fluents_read([root])}
+        listed = {draw: self.values(draw) for draw in _counting_draws([root])}
+        return Intervals(ranges | {draw: Range(values[0], values[-1]) for draw, values in listed.items()})(
+            root
+        )
+
     def _listed(self, draw: Expr) -> np.ndarray:
         distribution = distribution_of(draw)
         if distribution.outcomes is None:
             raise NotSymbolic(f"it is driven by a {distribution.name} draw")
         if distribution.is_finite:
             return finite_values(draw)
-        inner = {other: self.values(other) for other in _counting_draws(draw.args)}
-        range_of = Intervals(
-            {fluent: self._ranges[fluent] for fluent in fluents_read(draw.args)}
-            | {other: Range(values[0], values[-1]) for other, values in inner.items()}
-        )
-        first, last = distribution.outcomes.window(self.mass, *map(range_of, draw.args))
+        first, last = distribution.outcomes.window(self.mass, *map(self.range_of, draw.args))
         if not last - first < MOST_VALUES:
             raise NotSymbolic(f"a {distribution.name} draw may take more than {MOST_VALUES:,} values")
         return np.arange(first, last + 1, dtype=float)

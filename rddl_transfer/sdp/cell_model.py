@@ -45,7 +45,7 @@ class CellModel:
         self.tail = Tail(subtask.dynamics, subtask.next_state.values(), subtask.rewards, objective)
         self.partition = Partition(subtask, Draws(self.tail.values), meter, rounds)
         self.grid = self.partition.regress(depth, seeds)
-        self.rounding = analyse_rounding(self.partition, self.grid, objective)
+        self.rounding = analyse_rounding(self.partition, self.grid, objective, self.tail)
         self.sloped = self.partition.sloped_fluents()
         self.boxes = Boxes(self.grid)
         self.regression = Regression(self.partition, self.boxes, self.rounding)
@@ -110,6 +110,13 @@ class CellModel:
             raise NotSymbolic("the reward is infinite or undefined in some state")
         *slopes, intercepts = expected
         return Enclosure(intercepts, intercepts, dict(zip(self.sloped, slopes)))
+
+    @cached_property
+    def reward_range(self) -> tuple[float, float]:
+        """In any valid state, under any action, or after the end of an episode."""
+        low, high = self.rewards.lower_range(self.grid.ends(self.sloped, np.arange(self.grid.size)))
+        least, greatest = self.rounding.fringe_rewards
+        return min(least, low.min(initial=0)), max(greatest, high.max(initial=0))
 
     def check_decisions(self) -> None:
         """Call this last: each step before it may find that the grid is not fine enough."""

@@ -43,6 +43,8 @@ class Iterated(NamedTuple):
     layers: list[Enclosure]
     backups: int
     doubt: float = 0.0
+    # Whether its tail already allows for fringes that are met beyond the regressed cuts.
+    covers_fringes: bool = False
 
 
 class Tails(NamedTuple):
@@ -92,6 +94,8 @@ class _Iteration:
                     # The first backups bring in the slopes of cells that are unbounded.
                     if done >= CHECK_EVERY:
                         raise NotSymbolic(UNBOUNDED)
+                elif last <= done <= self._model.rounding.clear_steps < math.inf:
+                    return self._truncated(value, done)
                 elif done >= last or self._has_converged(following, tails, done):
                     return self._finished(value, tails, done + 1)
                 elif not backups and (self._backup.work >= DEAR_BACKUP or done >= MANY_BACKUPS):
@@ -138,6 +142,13 @@ class _Iteration:
         landed = Enclosure(lower, upper, slopes)
         after = self._step(self._on_grid(landed))
         return after if self._macqueen(landed, after).width < tails.width / 2 else following
+
+    def _truncated(self, value: Enclosure, done: int) -> Iterated:
+        """The residuals in fringes are unknown, so each later step may pay any reward."""
+        weight = self._discount**done / (1 - self._discount)
+        least, greatest = self._model.reward_range
+        tails = Tails(weight * least, weight * greatest, weight * (greatest - least))
+        return self._finished(value, tails, done + 1)._replace(covers_fringes=True)
 
     def _finished(self, value: Enclosure, tails: Tails, backups: int) -> Iterated:
         lower = value.lower + tails.below

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
@@ -64,12 +65,10 @@ def _model(
     depth = regression_depth(objective, backups)
     model = CellModel(subtask, objective, meter, depth, False, seeds)
     may_close = all(is_bounded(subtask.dynamics.ranges[fluent]) for fluent in subtask.continuous)
-    ran_out = not (model.partition.is_closed or model.partition.is_cut_short) and depth < CLOSING_DEPTH
-    if model.rounding.allows_exact_cuts and may_close and ran_out:
+    if model.rounding.allows_exact_cuts and may_close and model.rounding.clear_steps < CLOSING_DEPTH:
         with suppress(NotSymbolic):
             model = CellModel(subtask, objective, meter, CLOSING_DEPTH, False, seeds)
-    has_reals = any(fluent.type == "real" for fluent in subtask.continuous)
-    if model.rounding.allows_exact_cuts and (model.partition.is_closed or not has_reals):
+    if model.rounding.allows_exact_cuts and model.rounding.clear_steps == math.inf:
         return model
     return CellModel(subtask, objective, meter, depth, True, seeds)
 

@@ -69,6 +69,8 @@ class Partition:
         self.is_cut_short = False
         # Whether every preimage of a cut is a cut.
         self.is_closed = not subtask.continuous
+        # How many backups were regressed, and whether rounding can decide a comparison in the reward.
+        self.depth, self.reward_is_noisy = 0, False
         self._cuts: Cuts = {}
         self._rewarded: set[Expr] = set()
 
@@ -105,6 +107,7 @@ class Partition:
                 self._cuts, self.is_cut_short = before, True
                 break
             self._check_budget()
+            self.depth += 1
             if not fresh:
                 self.is_closed = True
                 break
@@ -188,10 +191,12 @@ class Partition:
         work = sum(outcomes[root].count * len(postorder([root])) for root in roots)
         self._meter.check("multiplications", PIECEWISE_COST * len(cells) * work)
         for root in roots:
+            noisy = self.decisions.noisy
             for cases, drawn, _ in self._each_block(grid, cells, outcomes[root]):
                 value = cases(root, drawn)
                 for linear in map(self.linear, value.leaves if isinstance(value, Pieces) else ()):
                     self._rewarded.update(linear.weights if root in rewards else ())
+            self.reward_is_noisy |= root in rewards and self.decisions.noisy > noisy
 
     def _each_block(
         self, grid: Grid, cells: np.ndarray, outcomes: Outcomes

@@ -15,6 +15,7 @@ import numpy as np
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
+from rddl_transfer.model.tails import Tail
 from rddl_transfer.runtime.cells import FRINGE, LATTICE_BITS
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.sdp.partition import Partition
@@ -35,6 +36,10 @@ class Rounding:
     widens_cuts: bool
     # Whether exact cuts will do: floats are exact from them, and the start leads to no state in a fringe.
     allows_exact_cuts: bool
+    # Through so many steps after the first, only a state in a fringe meets one. It is inf if none ever does.
+    clear_steps: float
+    # In a fringe, comparisons can disagree as in no cell. Rewards there lie within these or the cells' own.
+    fringe_rewards: tuple[float, float]
     # No bounded fluent is larger than this.
     magnitude: float
     # The most that one step's arithmetic is off.
@@ -82,6 +87,13 @@ class Rounding:
         """What may happen after the steps through which rounding is followed."""
         return 2 * NEGLECTED * largest_reward
 
+    def beyond_the_cuts(self, objective: Objective, least: float, greatest: float) -> float:
+        """What a fringe can change that is met only after `clear_steps`, for rewards in this range."""
+        if self.clear_steps >= (objective.horizon - 1 if objective.is_episode else math.inf):
+            return 0.0
+        weight = objective.discount ** (self.clear_steps + 1) * objective.total_weight(objective.horizon)
+        return float(weight * (greatest - least))
+
     def check_separation(self, partition: Partition, grid: Grid) -> None:
         """Call this once every point has been located. Points that differ must differ by more than drift."""
         separation = min([partition.decisions.margin, *(axis.separation for axis in grid.cut_axes.values())])
@@ -89,7 +101,7 @@ class Rounding:
             raise NotSymbolic("its cut points lie closer together than floats can keep apart")
 
 
-def analyse_rounding(partition: Partition, grid: Grid, objective: Objective) -> Rounding:
+def analyse_rounding(partition: Partition, grid: Grid, objective: Objective, tail: Tail) -> Rounding:
     axes, dynamics = grid.cut_axes.values(), partition.subtask.dynamics
     magnitude = max([1.0, *(float(np.abs(axis.points).max(initial=0)) for axis in axes)])
     moves = {leaf: partition.linear(leaf) for images in partition.images.values() for leaf in images}
@@ -120,8 +132,27 @@ def analyse_rounding(partition: Partition, grid: Grid, objective: Objective) -> 
         step_error += 4 * math.ulp(magnitude)
     radius = contraction * (steps + 1) * step_error
     drift = expansion * (radius + steps * step_error)
-    allows_exact_cuts = is_exact and _has_floor(partition) and _keeps_clear(partition, grid, radius)
-    return Rounding(grid.rounds, allows_exact_cuts, magnitude, step_error, radius, drift, attracting)
+    # Ints have no fringe.
+    has_reals = any(fluent.type == "real" for fluent in partition.subtask.continuous)
+    noisy_rewards = _reward_range(partition, tail) if partition.reward_is_noisy and has_reals else None
+    has_floor = is_bounded(noisy_rewards or ()) and all(
+        is_bounded(dynamics.ranges[fluent]) for fluent in partition.sloped_fluents()
+    )
+    allows_exact_cuts = is_exact and (
+        not has_reals or (has_floor and not partition.is_cut_short and _keeps_clear(partition, grid, radius))
+    )
+    is_open = has_reals and not (grid.rounds or partition.is_closed)
+    return Rounding(
+        widens_cuts=grid.rounds,
+        allows_exact_cuts=allows_exact_cuts,
+        clear_steps=partition.depth if is_open else math.inf,
+        fringe_rewards=(0.0, 0.0) if grid.rounds or not noisy_rewards else noisy_rewards,
+        magnitude=magnitude,
+        step_error=step_error,
+        radius=radius,
+        drift=drift,
+        attracting=attracting,
+    )
 
 
 def inexact_start(dynamics: Dynamics) -> dict[Expr, float]:
@@ -142,12 +173,13 @@ def _is_inexact(value: float) -> bool:
     return math.isfinite(value) and not on_lattice(Fraction(value))
 
 
-def _has_floor(partition: Partition) -> bool:
-    """Whether a state in a fringe has a least reward. Ints have no fringe."""
-    subtask = partition.subtask
-    return all(fluent.type == "int" for fluent in subtask.continuous) or all(
-        is_bounded(subtask.dynamics.ranges[fluent]) for fluent in partition.sloped_fluents()
-    )
+def _reward_range(partition: Partition, tail: Tail) -> tuple[float, float]:
+    least = greatest = 0.0
+    for term, weight in partition.subtask.rewards:
+        bounds = tail.range_of(term)
+        low, high = (-math.inf, math.inf) if bounds.undefined else sorted(weight * end for end in bounds)
+        least, greatest = least + low, greatest + high
+    return float(least), float(greatest)
 
 
 def _keeps_clear(partition: Partition, grid: Grid, radius: float) -> bool:

@@ -90,9 +90,10 @@ class Tabulation:
         model.check_decisions()
         model.rounding.check_separation(model.partition, model.grid)
         low, high = model.rewards.lower_range(ends)
-        self._least_reward, self._greatest_reward = low.min(initial=0), high.max(initial=0)
         self.largest = max(map(largest_finite, q.lower_range(ends)))
         self._allowance = self._allow_for(value.layers, q, max(largest_finite(low), largest_finite(high)))
+        if not value.covers_fringes:
+            self._allowance += model.rounding.beyond_the_cuts(model.objective, *model.reward_range)
         self._layout = TableLayout(model.boxes, model.rounding, model.subtask.places, model.valid)
         self._q = self._layout.arrange(q)
         # The second is the mean over the cells, under the worst action.
@@ -124,7 +125,8 @@ class Tabulation:
         margin = self._allowance + self._doubt if is_upper else -self._allowance
         intercepts = np.add((q.upper if is_upper else q.lower).swapaxes(1, 2), margin, order="C")
         weights = model.objective.total_weight(np.arange(model.layers) + 1)
-        worst = self._greatest_reward if is_upper else self._least_reward
+        least, greatest = model.reward_range
+        worst = greatest if is_upper else least
         # A reward with no bound has no fringe, so only a state that breaks the invariants would get this.
         fringe_values = weights * (worst if math.isfinite(worst) else 0.0) + margin
         slopes = {

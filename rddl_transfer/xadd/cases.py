@@ -150,6 +150,8 @@ class Cases:
             bare.op is Op.STATE and other.is_constant and other.payload == float(threshold)
             for bare, other in ((left, right), (right, left))
         )
+        if not (is_clean or whole or ties):
+            self._decisions.noisy += 1
         is_noisy = self.grid.rounds and not (is_clean or whole)
         test = Test(left, right, difference.is_monotone) if is_noisy and not ties else None
         if test:

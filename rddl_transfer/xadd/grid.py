@@ -35,6 +35,8 @@ class Decisions:
     margin: float = math.inf
     # The least factor between a comparison and the form that it cuts.
     least_factor: float = 1.0
+    # How often a comparison was met that arithmetic comes before, so that rounding can decide it.
+    noisy: int = 0
 
     def count(self) -> int:
         return sum(1 + len(tests) for cuts in self.cuts.values() for tests in cuts.values())
