@@ -19,7 +19,7 @@ import rddl_transfer
 import reference
 from brute_force import Solved
 from laws import LAWS
-from random_tasks import ACTIONS, CAP, CONTINUOUS, COUNTS, CUT, HUGE, RandomTask
+from random_tasks import ACTIONS, CAP, CONTINUOUS, COUNTS, CUT, RandomTask
 from rddl_transfer.errors import RddlTransferError
 
 SAMPLES = 400
@@ -99,12 +99,10 @@ def check(seed, folder):
             check_diff(artifact, solved, oracle)
     if not np.isfinite(solved.rewards[solved.legal]).all():
         return check_undefined(bound, solved)
-    # The tail of a count is charged at the most that intervals allow the reward to be.
-    is_tight = HUGE not in task.sections["rewards"][1] or not set(task.distributions) & set(COUNTS)
-    check_bound(bound, solved, is_tight)
+    check_bound(bound, solved, is_tight=not task.is_wild)
     if bound.GUARANTEE == "proven" and seed % 8 < 2:
         best = rddl_transfer.solve(artifact.path, output=folder / "best", objective=objective)
-        check_optimum(best, solved, is_tight)
+        check_optimum(best, solved, is_tight=not task.is_wild)
         return "solved"
     return bound.GUARANTEE
 

@@ -10,8 +10,6 @@ from rddl_transfer.meaning.distributions import DISTRIBUTIONS
 from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, INFIX
 
 CUT, CAP = 0.6, 2
-# Adding 1 to this changes nothing.
-HUGE = "1000000000000000000.0"
 OPERATORS = {
     **{name: op.record for name, op in FUNCTIONS.items()},
     **{name: outer.record for name, (outer, _) in COMPOSED.items()},
@@ -148,11 +146,12 @@ class Writer:
             return f"UnnormDiscrete(tone, @low : 1, @mid : 2 * {self.flag()}, @high : 0.5)"
         return f"Discrete(tone, @low : 0.25 - {shift}, @mid : 0.5 + {shift}, @high : 0.25)"
 
-    def term(self):
+    def term(self, is_wild):
+        """A wild term may be undefined or huge, or hold huge parts that cancel."""
         value = Writer(self.chance, self.fluents).number(2)
         options = [self.condition(2), self.condition(1), f"(if (abs[{value}] < 50) then {value} else 1)"]
-        if self.chance.random() < 0.15:
-            flag, big = self.pick(self.named("n")), self.pick(["1000000.0", HUGE])
+        if is_wild and self.chance.random() < 0.6:
+            flag, big = self.pick(self.named("n")), self.pick(["1000000.0", "1000000000000000000.0"])
             options = [value, f"({big} * {flag} + 1.0 - {big} * {flag})"]
         return f"{self.pick(['1.0', '-2.0', '0.3', '-0.7'])} * {self.pick(options)}"
 
@@ -166,9 +165,10 @@ class RandomTask:
         self.distributions = [*chance.choices(family, k=2), "Bernoulli"]
         self.sections = {"policy": [self.writer(self.fluents).condition(2) for _ in ACTIONS]}
         self.sections |= {"cpfs": self.cpfs(), "constraints": self.constraints()}
+        self.is_wild = chance.random() < 0.2
         after = [*self.fluents, *(f"{fluent}'" for fluent in self.fluents), *ACTIONS, "mix", "luck"]
         shared, old, new = (
-            self.writer(after, draws).term()
+            self.writer(after, draws).term(self.is_wild)
             for draws in chance.choice([(1, 0, 0), (0, 0, 2), (0, 1, 1), (0, 0, 0)])
         )
         self.has_noise = chance.random() < 0.2

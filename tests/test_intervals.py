@@ -84,6 +84,7 @@ CLAMPED = a.cases([(f(Op.LESS, 9.0, Y), constant(9.0)), (f(Op.LESS, Y, 1.0), con
         (a.if_(a.equal(N, constant(0)), constant(0), f(Op.DIV, 6, N)), (0, 6), False),
         (f(Op.MUL, f(Op.LESS, 0, Y), Y), (0, INF), False),
         (f(Op.FLOOR, f(Op.MUL, 1e19, f(Op.ABS, X))), (-INF, 3e19), False),
+        (a.if_(f(Op.LESS, f(Op.ABS, Y), 5), Y, constant(1)), (-5, 5), False),
         (CLAMPED, (1, 9), False),
     ],
 )
@@ -97,6 +98,10 @@ def test_a_failed_comparison_says_nothing_where_the_other_side_may_be_nan():
     assert narrowed(ranges, [a.not_(f(Op.LESS, N, f(Op.SQRT, X)))])[N] == (-INF, INF)
     assert narrowed(ranges, [f(Op.LESS, f(Op.SQRT, X), N)])[N] == (1, INF)
     assert narrowed(ranges, [a.not_(f(Op.LESS, N, X))])[N] == (-2, INF)
+
+
+def test_a_limit_on_a_size_bounds_both_ends():
+    assert narrowed({X: (-2.0, INF)}, [f(Op.AT_MOST, f(Op.ABS, X), 4)])[X] == (-2, 4)
 
 
 def test_a_fluent_may_be_nan_unless_its_invariants_or_its_cpf_prevent_it():

@@ -79,7 +79,8 @@ class Intervals:
         learned = dict(facts)
         for comparison, is_true in _comparisons(test, holds):
             ends = [learned.get(arg) or self._known[arg] for arg in comparison.args]
-            learned |= _limited(comparison, is_true, *ends)
+            for expr, limit in _limited(comparison, is_true, *ends).items():
+                learned[expr] = _meet(limit, learned.get(expr) or self._known[expr])
         return _meet(known, self._revisit(branch, learned)) if learned else known
 
     def _revisit(self, expr: Expr, facts: dict[Expr, Range]) -> Range:
@@ -108,6 +109,7 @@ def narrowed(ranges: Mapping[Expr, Interval], conditions: Iterable[Expr]) -> dic
             ends = [_as_range(result[arg]) if arg in result else range_of(arg) for arg in comparison.args]
             for fluent, limited in _limited(comparison, is_true, *ends).items():
                 if fluent in result:
+                    limited = _meet(limited, _as_range(result[fluent]))
                     result[fluent] = Range(float(limited.low), float(limited.high), bool(limited.undefined))
     return result
 
@@ -179,7 +181,9 @@ def _limited(comparison: Expr, is_true: bool, left: Range, right: Range) -> dict
     if is_true:
         # Neither is NaN then, and one that is bounded is not infinite either.
         limits = [Range(*limit, r.where(limit.is_bounded, False, limit.undefined)) for limit in limits]
-    return {arg: limit for arg, limit in zip(comparison.args, limits) if not arg.is_constant}
+    found = {arg: limit for arg, limit in zip(comparison.args, limits) if not arg.is_constant}
+    sizes = {arg.args[0]: limit for arg, limit in found.items() if arg.op is Op.ABS}
+    return {inner: Range(-size.high, size.high, size.undefined) for inner, size in sizes.items()} | found
 
 
 def _ordered(small: Range, large: Range, is_strict: bool, wholes: list[bool]) -> list[Range]:
