@@ -28,6 +28,7 @@ NEGLECTED = 1e-9
 # A generous bound on the relative error of one backup's own float arithmetic.
 BACKUP_ERROR = 1e-12
 Cut = tuple[Form, Fraction]
+CANCELS = "an unbounded real fluent cancels itself, so its rounding has no bound"
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def analyse_rounding(partition: Partition, grid: Grid, objective: Objective, tai
     reals = [linear for leaf, linear in leaves.items() if leaf.type == "real"]
     for linear in reals:
         if linear.cancels and not all(is_bounded(dynamics.ranges[f]) for f in linear.reads):
-            raise NotSymbolic("an unbounded real fluent cancels itself, so its rounding has no bound")
+            raise NotSymbolic(CANCELS)
     # A comparison's error counts in units of the form that it cuts, however small the form's factor.
     factors = [abs(float(linear.direction[1])) for linear in reals if linear.weights]
     least_factor = min([1.0, *factors, partition.decisions.least_factor])
