@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import hand_models
 import reference
 from brute_force import Solved
 from corpus import PROBLEMS
@@ -393,6 +394,14 @@ def test_two_rewards_share_an_exploration(domain, target, source_optimum, random
     explored = Case(bundled(domain, target), "discounted").explored
     assert explored.episode_return(explored.optimise(1).policy, 1) == pytest.approx(source_optimum, abs=1e-4)
     assert explored.episode_return(None, 0) == pytest.approx(random, abs=1e-4)
+
+
+@pytest.mark.parametrize("target", ["positive", "negative"])
+@pytest.mark.parametrize("domain", hand_models.MODELS)
+def test_the_bundled_pairs_at_every_reachable_state(domain, target):
+    case = Case(bundled(domain, target))
+    solved = hand_models.solve(domain, getattr(hand_models.MODELS[domain], target), case.space.listed)
+    case.check(solved)
 
 
 def test_lookahead_takes_real_actions_and_any_values(tmp_path):

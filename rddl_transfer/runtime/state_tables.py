@@ -116,7 +116,7 @@ class ReachableBound(Part):
     def values(
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
     ) -> np.ndarray:
-        limits = np.maximum(self.reward_limit * self.objective.total_weight(steps_left), NO_FLOOR)
+        limits = self.reward_limit * self.objective.total_weight(steps_left)
         if actions is None:
             limits = limits[:, None]
         _, is_known = self.index.find(states)
@@ -126,10 +126,12 @@ class ReachableBound(Part):
         with np.errstate(invalid="ignore"):
             inside += self.side * (self.margin + BACKUP_ERROR * np.abs(inside))
         (np.fmax if self.side < 0 else np.fmin)(inside, limits[is_known], out=inside)
-        if is_known.all():
-            return inside
-        values = np.broadcast_to(limits, (len(states), *inside.shape[1:])).copy()
-        values[is_known] = inside
+        values = inside
+        if not is_known.all():
+            values = np.broadcast_to(limits, (len(states), *inside.shape[1:])).copy()
+            values[is_known] = inside
+        if self.reward_limit == -np.inf:
+            values[values == -np.inf] = NO_FLOOR
         return values
 
     def in_fringe(self, states: np.ndarray) -> np.ndarray:
