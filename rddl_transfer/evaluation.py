@@ -12,10 +12,10 @@ import numpy as np
 from rddl_transfer.artifact import load_artifact
 from rddl_transfer.errors import InputError, check_number, unknown
 from rddl_transfer.runner.runs.folder import SETTINGS, SIMULATORS, Run
-from rddl_transfer.simulation.actors import GreedyActor, PolicyActor, SourceActor, given_actor
+from rddl_transfer.simulation.actors import GreedyActor, PolicyActor, SourceActor, given_actor, step_cost
 from rddl_transfer.simulation.comparison import Estimate, default_episodes, paired_returns
 from rddl_transfer.simulation.episodes import Actor
-from rddl_transfer.simulation.protocols import Bound, Simulator
+from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.simulation.reference import stored_reference
 from rddl_transfer.store.artifact import StoredArtifact
 
@@ -107,7 +107,7 @@ class _Table:
 
     def _entrants(self, opened: StoredArtifact | Run) -> Iterator[Entrant]:
         artifact = _artifact_of(opened)
-        greedy = self._greedy(artifact.bound)
+        greedy = self._greedy(artifact)
         if isinstance(opened, Run):
             from rddl_transfer.runner.agents import greedy_actor, run_actors
 
@@ -120,12 +120,13 @@ class _Table:
             actors = {"source": SourceActor(artifact.bound), "greedy": greedy}
         return (Entrant(name, opened.path, actor) for name, actor in actors.items())
 
-    def _greedy(self, bound: Bound) -> Actor | str:
+    def _greedy(self, artifact: StoredArtifact) -> Actor | str:
+        bound = artifact.bound
         if bound.ACTIONS is None:
             return "the actions cannot be listed"
         decisions = self._simulator.HORIZON * (self._episodes if self._is_random else 1)
         steps = decisions * len(bound.ACTIONS) * bound.MOST_ROLLOUT_STEPS
-        if steps > GREEDY_STEPS:
+        if steps * step_cost(artifact) > GREEDY_STEPS:
             return f"its bound comes from rollouts, and would take up to {steps:.1e} steps of them"
         return GreedyActor(bound)
 

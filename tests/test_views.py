@@ -92,7 +92,7 @@ def test_the_page_of_a_solved_artifact_shows_where_the_policies_differ(tmp_path)
     weights = 0.9 ** np.arange(12)
     assert found["values"]["before"]["mean"] == pytest.approx(weights @ (np.minimum(np.arange(12), 3) - 2))
     text = re.sub(r"\s*(<[^>]*>\s*)+", "|", in_browser(tmp_path / "page.html"))
-    assert "|n = 3|9 to 1|go|no-op|9|9|" in text and "otherwise in 75.0% of" in text
+    assert "|n = 3|9&nbsp;to&nbsp;1|go|no-op|9|9|" in text and "otherwise in 75.0% of" in text
     assert "New policy's return in the target task" in text
 
 

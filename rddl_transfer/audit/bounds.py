@@ -17,7 +17,9 @@ from rddl_transfer.audit.findings import CHECK_ERROR_RATE, Check, where
 from rddl_transfer.audit.rollouts import LAST_WEIGHT, Returns, Roller
 from rddl_transfer.audit.statistics import margin_of_mean
 from rddl_transfer.audit.walks import Pairs
-from rddl_transfer.simulation.protocols import Bound, Simulator
+from rddl_transfer.simulation.actors import step_cost
+from rddl_transfer.simulation.protocols import Simulator
+from rddl_transfer.store.artifact import StoredArtifact
 
 # Steps of the compiled simulator: for screening, for each test, and for the values of a sampled bound.
 SCREENING_STEPS, TESTING_STEPS, CLAIM_STEPS = 1_500_000, 500_000, 6_000_000
@@ -57,12 +59,13 @@ class BoundAudit:
     """The first `pooled` pairs are all tested. The others are screened as far as the budget goes."""
 
     def __init__(
-        self, bound: Bound, compiled: Simulator, pairs: Pairs, pooled: int, generator: np.random.Generator
+        self, artifact: StoredArtifact, pairs: Pairs, pooled: int, generator: np.random.Generator
     ) -> None:
+        bound, compiled = artifact.bound, artifact.simulator
         self._bound, self._compiled, self._pooled = bound, compiled, pooled
         self._roller = roller = Roller(bound, generator)
         width = pairs.states.shape[1] + len(bound.ACTION_FLUENTS)
-        self._share = WIDTH_FOR_HALF / (WIDTH_FOR_HALF + width)
+        self._share = WIDTH_FOR_HALF / (WIDTH_FOR_HALF + width) / step_cost(artifact)
         repeats = SCREENING_ROLLOUTS if compiled.NOISE else 1
         affordable = min(
             self._rollouts_for(self._share * SCREENING_STEPS) // repeats,
@@ -127,7 +130,7 @@ class BoundAudit:
             extent += f", with at most {self._roller.length:,} steps left"
         if not math.isfinite(visible):
             return check._replace(extent=f"{extent}; some returns are not finite, so an excess may not show")
-        extent += f"; they would show a mean excess of {visible:.2g} beyond the policy's value"
+        extent += f"; they would show a mean excess of {float(f'{visible:.2g}'):,g} beyond the policy's value"
         return check._replace(extent=extent, visible_excess=float(visible))
 
     def _suspects(self, side: _Side) -> np.ndarray:

@@ -29,6 +29,8 @@ FACTOR = 4
 SMALLEST_BATCH, LARGEST_BATCH = 16, 4096
 # A batch may grow while it takes less than this share of the time. A right bound needs about ten batches.
 BATCH_SHARE = 1 / 64
+# Up to so many times that, it may also grow while most of its time goes on the calls and not on the rows.
+OVERHEAD_ALLOWANCE = 8
 # So many fresh batches may go to a group of pairs while it keeps looking too high.
 MOST_BATCHES = 16
 # Wide tasks get fewer rows at once, so that memory grows no faster than the task.
@@ -56,6 +58,8 @@ def check_proof(
         if simulator.NOISE and math.isfinite(highest_reward):
             for group in backups.suspects(size, started + seconds):
                 backups.test(group, size, started + seconds)
+                if thread_time() > started + seconds:
+                    break
     except _Refuted as refuted:
         return str(refuted)
     return None
@@ -99,6 +103,7 @@ class _Backups:
     def affordable_batch(self, seconds: float) -> int:
         """Read the bound at more and more pairs and back each up once, until a batch takes this long."""
         size, widest = SMALLEST_BATCH, FLUENTS_AT_ONCE // self._pairs.states.shape[1]
+        took = math.inf
         while True:
             new = self._pairs.at(slice(len(self._claims), size))
             if new.size:
@@ -106,14 +111,16 @@ class _Backups:
             # The clock starts here, since the first value also unpacks the tables.
             started = thread_time()
             self._excesses(np.resize(np.arange(len(self._claims)), size))
-            if size >= min(LARGEST_BATCH, widest) or thread_time() - started > seconds:
+            before, took = took, thread_time() - started
+            allowed = seconds * (OVERHEAD_ALLOWANCE if took < 2 * before else 1)
+            if size >= min(LARGEST_BATCH, widest) or took > allowed:
                 return size
             size *= FACTOR
 
     def suspects(self, size: int, deadline: float) -> list[np.ndarray]:
-        """Three groups of pairs, by successive halving: the worst one, the worst few, and all."""
+        """Three groups of pairs, by successive halving: the worst one, all, and the worst few."""
         rounds = list(self._screening(size, deadline))
-        return [rounds[-1][:1], rounds[max(len(rounds) - 2, 0)][: FACTOR**2], rounds[0]]
+        return [rounds[-1][:1], rounds[0], rounds[max(len(rounds) - 2, 0)][: FACTOR**2]]
 
     def test(self, group: np.ndarray, size: int, deadline: float) -> None:
         """Betting stays valid whenever it stops, so it goes on only while the excess looks real."""

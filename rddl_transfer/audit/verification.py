@@ -90,7 +90,7 @@ def _audit(
         _check_fit(stored, stored.policy)
         checks.append(check_policy(stored.policy, bound, compiled, tasks["target"], pairs))
     announce("bound")
-    audit = BoundAudit(bound, compiled, pairs, pooled, generator)
+    audit = BoundAudit(stored, pairs, pooled, generator)
     if hasattr(bound, "upper_bound"):
         checks.append(audit.check_upper(bound.upper_bound))
     share = CHARACTERS_FOR_HALF / (CHARACTERS_FOR_HALF + len(stored.read("target/domain.rddl")))

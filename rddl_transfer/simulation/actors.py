@@ -11,6 +11,8 @@ from rddl_transfer.store.artifact import StoredArtifact
 from rddl_transfer.store.modules import load_module
 
 GIVEN_POLICY = "given_policy.py"
+# A network makes a step dearer by about its whole cost for every so many fluents, up to this factor.
+FLUENTS_PER_COST, HIGHEST_COST = 8, 12
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,15 @@ class GreedyActor:
 
     def __call__(self, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         return self.bound.lower_bound(states, None, steps_left).argmax(axis=1)
+
+
+def step_cost(artifact: StoredArtifact) -> int:
+    """For budgets of rollout steps. It is read from the manifest, and not timed, so that a seed repeats."""
+    manifest = artifact.manifest
+    forms = {policy["form"] for policy in manifest.get("policies") or [manifest["policy"]]}
+    is_cheap = manifest["guarantee"] == "proven" or forms <= {"rules", "tree"}
+    fluents = len(artifact.simulator.STATE_FLUENTS) + len(artifact.simulator.ACTION_FLUENTS)
+    return 1 if is_cheap else min(2 + fluents // FLUENTS_PER_COST, HIGHEST_COST)
 
 
 def given_actor(artifact: StoredArtifact) -> PolicyActor | None:

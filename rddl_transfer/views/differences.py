@@ -39,7 +39,7 @@ def differences(simulator: Simulator, old: Actor, new: Actor) -> Differences:
     differs = (before != after).any(axis=1)
     groups = defaultdict(list)
     for row in np.flatnonzero(differs):
-        groups[states[row].tobytes(), before[row].tobytes(), after[row].tobytes()].append(row)
+        groups[states[row].tobytes()].append(row)
     # Where states seldom repeat, the earliest come first.
     ranked = sorted(groups.values(), key=lambda rows: (-len(rows), -steps_left[rows[0]]))
     table = [["state", "steps left", "source policy", "new policy", "visits: source", "visits: new"]]
@@ -48,8 +48,8 @@ def differences(simulator: Simulator, old: Actor, new: Actor) -> Differences:
         table.append(
             [
                 _state_text(simulator, states[rows[0]]),
-                f"{most}" if fewest == most else f"{most} to {fewest}",
-                *(action_text(simulator, taken[rows[0]]) for taken in actions),
+                f"{most}" if fewest == most else f"{most}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{fewest}",
+                *(_usual_action(simulator, taken[rows]) for taken in actions),
                 *(f"{np.count_nonzero(is_new[rows] == side) / count:.2g}" for side in (False, True)),
             ]
         )
@@ -90,8 +90,19 @@ def _state_text(simulator: Simulator, state: np.ndarray) -> str:
     values, start = simulator.decode(state), simulator.decode(np.array(simulator.START))
     if len(values) <= FLUENTS_SHOWN:
         return _listing(values)
-    changed = _listing({name: value for name, value in values.items() if value != start[name]})
-    return f"the start, but {changed}" if changed else "the start"
+    exceptions = {
+        "the start": {name: value for name, value in values.items() if value != start[name]},
+        "all false or 0": {name: value for name, value in values.items() if value},
+    }
+    rule, others = min(exceptions.items(), key=lambda item: len(item[1]))
+    return f"{rule}, but {_listing(others)}" if others else rule
+
+
+def _usual_action(task: TaskModule, actions: np.ndarray) -> str:
+    """In one state a policy may act by the steps that are left."""
+    distinct, counts = np.unique(actions, axis=0, return_counts=True)
+    text = action_text(task, distinct[counts.argmax()])
+    return text if len(distinct) == 1 else f"most often {text}"
 
 
 def _listing(values: Mapping[str, Any]) -> str:

@@ -49,7 +49,8 @@ def inspection_page(
         pictures=pictures,
         dependencies=Markup(dependencies),
         hidden_fluents=hidden,
-        caption=view.caption,
+        reward_caption=view.caption(with_actions=True),
+        caption=view.caption(with_actions=False),
         reward_plot=Markup(svg(view.reward_figure())) if view.axes else "",
         **(_policy_sections(artifact, view) if artifact.is_compiled else {}),
     )

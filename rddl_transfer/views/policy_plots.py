@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from rddl_transfer.audit.claims import NOTHING_KNOWN, gets_floor
+from rddl_transfer.simulation.actors import step_cost
 from rddl_transfer.simulation.episodes import Actor
 from rddl_transfer.simulation.protocols import Bound
 from rddl_transfer.store.artifact import SURVEY, StoredArtifact
@@ -19,7 +20,7 @@ from rddl_transfer.views.figures import PALETTE, panels, plain
 from rddl_transfer.views.slices import POINTS, Slice, draw
 
 # The rollout steps that the plot of a sampled bound may take, and its fewest states.
-ROLLOUT_STEPS, FEWEST_STATES = 8_000_000, 4
+ROLLOUT_STEPS, FEWEST_STATES = 12_000_000, 4
 # The values of a proven bound that a plot may read.
 MOST_VALUES = 400_000
 LONGEST_LABEL = 48
@@ -49,7 +50,8 @@ class StateGrid:
 def bound_figure(view: Slice, artifact: StoredArtifact) -> tuple[Figure, bool]:
     """The figure, and whether it shows what the bound's greedy action gains."""
     bound = artifact.bound
-    affordable = ROLLOUT_STEPS / bound.MOST_ROLLOUT_STEPS if bound.MOST_ROLLOUT_STEPS else MOST_VALUES
+    cost = bound.MOST_ROLLOUT_STEPS * step_cost(artifact)
+    affordable = ROLLOUT_STEPS / cost if cost else MOST_VALUES
     shows_gain = bound.ACTIONS is not None and FEWEST_STATES * len(bound.ACTIONS) <= affordable
     shows_gain = shows_gain and not artifact.manifest["solved"]
     grid = StateGrid(view, artifact, affordable / len(bound.ACTIONS) if shows_gain else affordable)

@@ -59,12 +59,11 @@ class Slice:
         self.axes = [self._axis(fluent) for fluent in chosen]
         self._reveal([f for f in in_diff if f.type == "bool" and f not in chosen][:MOST_FLAGS_TRIED])
 
-    @property
-    def caption(self) -> str:
+    def caption(self, *, with_actions: bool) -> str:
         changed = [
             f"{written(*f.payload)} is {'true' if v else 'false'}"
             for f, v in self._fixed.items()
-            if v != self._start[f]
+            if v != self._start[f] and (with_actions or f in self.states)
         ]
         return "Other fluents have their start or default values" + (
             f", except that {' and '.join(changed)}." if changed else "."
