@@ -12,13 +12,14 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from rddl_transfer.codegen.functions import Function
+from rddl_transfer.improve.goals import Approach
 from rddl_transfer.improve.trials import Trials
 from rddl_transfer.improve.work import MICROSECONDS_PER_PRODUCT, call_cost
 from rddl_transfer.runtime.controller import KNOTS, Controller
 
 # The step of the weights, in units of the members' spread, and how much of the last step it keeps.
 PACE, MOMENTUM = 2.5, 0.7
-# Outputs shrink by this share for each unit of spread. Else they drift past a bound, where nothing moves them.
+# Outputs shrink by this share for each unit of spread. Else they drift past a bound and stay there.
 DECAY = 0.05
 # A pair's lead counts up to this quantile of the leads that are not 0, so that one disaster cannot decide.
 LARGEST_LEAD = 0.8
@@ -54,8 +55,15 @@ class Lineage:
         weights = np.concatenate([self._input_weights, np.full(width, width**-0.5)])
         self._feature_weights = weights[-controller.output.shape[1] :]
 
-    def generation(self, trials: Trials, pairs: int, spread: float, generator: np.random.Generator) -> None:
-        """The two members of a pair have opposite changes and the same noise."""
+    def generation(
+        self,
+        trials: Trials,
+        pairs: int,
+        spread: float,
+        generator: np.random.Generator,
+        approach: Approach | None = None,
+    ) -> None:
+        """The members of a pair have opposite changes and the same noise. An `approach` replaces returns."""
         now = self.controller
         first = _mirrored(len(now.hidden), self._input_weights, pairs, spread, generator)
         second = _mirrored(len(now.output), self._feature_weights, pairs, spread, generator)
@@ -66,12 +74,13 @@ class Lineage:
             features = np.concatenate([inputs, hidden])[-now.output.shape[1] :]
             return now.levers.actions(trials.space, states, second.applied(now.output, features), now.urge)
 
-        returns = trials.returns(act, acting_cost(now, 2 * pairs), generator, pairs, copies=2)
+        returns = trials.returns(act, acting_cost(now, 2 * pairs), generator, pairs, 2, approach)
         if returns.max() > self._best_return:
             is_best = np.arange(2 * pairs) == returns.argmax()
             self.best_member = _moved(now, [first.mixed(is_best), second.mixed(is_best)])
             self._best_return = returns.max()
-        shares = np.concatenate([_leads(returns) * PACE / pairs, np.zeros(pairs)])
+        fitness = -approach.nearest.reshape(returns.shape) if approach else returns
+        shares = np.concatenate([_leads(fitness) * PACE / pairs, np.zeros(pairs)])
         for velocity, change in zip(self._velocities, (first, second)):
             velocity *= MOMENTUM
             velocity += change.mixed(shares)
@@ -96,10 +105,10 @@ def _mirrored(
     return Change(np.hstack([after, -after], dtype=np.float32), np.hstack([before, before], dtype=np.float32))
 
 
-def _leads(returns: np.ndarray) -> np.ndarray:
+def _leads(fitness: np.ndarray) -> np.ndarray:
     """How far each pair's first member is ahead of its second, scaled to a mean square of 1."""
     with np.errstate(all="ignore"):
-        leads = np.nan_to_num(returns[0] - returns[1])
+        leads = np.nan_to_num(fitness[0] - fitness[1])
     if not leads.any():
         return leads
     largest = np.quantile(abs(leads[leads != 0]), LARGEST_LEAD, method="lower")

@@ -11,6 +11,7 @@ import numpy as np
 from rddl_transfer.improve.controllers import first_controller, memory_of, recalled
 from rddl_transfer.improve.copying import copied
 from rddl_transfer.improve.evolution import Lineage, acting_cost
+from rddl_transfer.improve.goals import Approach, goal_distance
 from rddl_transfer.improve.task import Snapshot, Task
 from rddl_transfer.improve.trials import Trials
 from rddl_transfer.improve.work import Work
@@ -27,6 +28,8 @@ RIVALS = 2
 COPYING_SHARE = 0.1
 # After each of these shares of the work the worse half of the lineages drops out.
 RACE_ENDS = (0.16, 0.3)
+# A winner that meets no goal seeks one with up to this share of the work, as its spread falls between these.
+SEEKING_SHARE, SEEKING_SPREADS = 0.5, (0.6, 0.03)
 # Over the rest of the work the winner's spread shrinks by this factor, in so many legs.
 NARROWING, LEGS = 20, 7
 # How hard a bool is pushed towards the value that pays at once, in units of the spread.
@@ -53,7 +56,9 @@ def searching(
                 search.advance(lineage, lineage.spread)
                 yield search.snapshot()
         lineages = sorted(lineages, key=search.settle, reverse=True)[: (len(lineages) + 1) // 2]
-    winner, began = lineages[0], work.share
+    winner = lineages[0]
+    yield from search.seek_goal(winner)
+    began = work.share
     for leg_end in np.linspace(began, 1, LEGS + 1)[1:]:
         while work.share < leg_end:
             search.advance(winner, winner.spread / NARROWING ** ((work.share - began) / (1 - began)))
@@ -77,11 +82,28 @@ class _Search:
         if known:
             self.lineages = [*(Lineage(known, spread) for spread in KNOWN_SPREADS), *self.lineages[:RIVALS]]
         self._pairs = self._affordable_pairs(self.lineages[0].controller)
+        self._episodes = JUDGED_EPISODES if self._trials.is_random else 1
         self._scores: dict[Controller, float] = {}
         self._leader = known or new
 
     def advance(self, lineage: Lineage, spread: float) -> None:
         lineage.generation(self._trials, self._pairs, spread, self._generator)
+
+    def seek_goal(self, lineage: Lineage) -> Iterator[Snapshot]:
+        """If the lineage meets no goal, lead it towards one until most of its members do."""
+        distance, work = goal_distance(self._task), self._trials.work
+        if distance is None or work.share == 1:
+            return
+        approach = Approach(distance, self._trials, self._episodes)
+        self._play(lineage.controller, approach)
+        if not approach.nearest.all():
+            return
+        (widest, narrowest), began = SEEKING_SPREADS, work.share
+        while np.median(approach.nearest) > 0 and work.share < min(began + SEEKING_SHARE, 1):
+            lineage.spread = widest * (narrowest / widest) ** ((work.share - began) / SEEKING_SHARE)
+            approach = Approach(distance, self._trials, 2 * self._pairs)
+            lineage.generation(self._trials, self._pairs, lineage.spread, self._generator, approach)
+            yield self.snapshot()
 
     def settle(self, lineage: Lineage) -> float:
         """Move the lineage to its best member if that is better, and give its score."""
@@ -94,13 +116,18 @@ class _Search:
         return Snapshot(share, self._trials.steps, lambda: leader, partial(memory_of, leader))
 
     def _score(self, controller: Controller) -> float:
-        """Every controller plays the same episodes."""
         if controller not in self._scores:
-            episodes = JUDGED_EPISODES if self._trials.is_random else 1
-            actor, cost = actor_of(controller, self._task.simulator), acting_cost(controller, episodes)
-            returns = self._trials.returns(actor, cost, np.random.default_rng([self._seed, 1]), episodes)
-            self._scores[controller] = float((returns / episodes).sum())
+            self._scores[controller] = self._play(controller)
         return self._scores[controller]
+
+    def _play(self, controller: Controller, approach: Approach | None = None) -> float:
+        """The mean return. Every controller plays the same episodes."""
+        episodes = self._episodes
+        actor, cost = actor_of(controller, self._task.simulator), acting_cost(controller, episodes)
+        returns = self._trials.returns(
+            actor, cost, np.random.default_rng([self._seed, 1]), episodes, 1, approach
+        )
+        return float((returns / episodes).sum())
 
     def _affordable_pairs(self, controller: Controller) -> int:
         """The rows get at least as much of a step's time as the calls of NumPy do."""

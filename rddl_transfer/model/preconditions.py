@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from rddl_transfer.meaning.operators import Op
@@ -91,19 +91,19 @@ def _last_value(limit: Expr, is_upper: bool, is_strict: bool) -> Expr:
     return a.apply(Op.SUB if is_upper else Op.ADD, limit, gap)
 
 
-def excesses(constraints: Sequence[Expr]) -> list[Expr]:
-    """How far each constraint is from holding. It is 0 exactly where the constraint holds."""
+def excesses(constraints: Sequence[Expr], changeable: Container[Op] = (Op.ACTION,)) -> list[Expr]:
+    """How far each constraint is from holding, by a change in such leaves. It is 0 exactly where it holds."""
     known: dict[Expr, tuple[Expr, Expr]] = {}
     acted_on: set[Expr] = set()
     for expr in postorder(constraints):
-        if expr.op is Op.ACTION or not acted_on.isdisjoint(expr.args):
+        if expr.op in changeable or not acted_on.isdisjoint(expr.args):
             acted_on.add(expr)
         if expr.type != "bool":
             known[expr] = ZERO, ZERO
         elif expr in acted_on:
             known[expr] = _distances(expr, [known[arg] for arg in expr.args])
         else:
-            # No action can change this, so it must never look like the nearest way out.
+            # Nothing can change this, so it must never look like the nearest way out.
             known[expr] = a.if_(expr, ZERO, LARGEST_EXCESS), a.if_(expr, LARGEST_EXCESS, ZERO)
     return [known[constraint][0] for constraint in constraints]
 
