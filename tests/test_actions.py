@@ -9,7 +9,7 @@ import pytest
 from corpus import PROBLEMS
 from helpers import write_task
 from rddl_transfer.emit.modules import load_simulator
-from rddl_transfer.errors import InputError
+from rddl_transfer.errors import InputError, LimitError
 from rddl_transfer.language.files import read_pair
 from rddl_transfer.model.diff import pair_tasks
 from rddl_transfer.model.dynamics import ground_dynamics
@@ -141,6 +141,15 @@ def test_a_repair_keeps_the_stronger_wishes(tmp_path):
     assert repaired == pytest.approx(space.from_dicts(expected), abs=2e-3)
 
 
+def test_a_wish_from_which_the_search_finds_nothing_still_gets_a_legal_action(tmp_path):
+    """No int has the square 2, but from far away that looks like the nearer way out."""
+    rules = "flow(@o1) + flow(@o2) == 3 | (abs[flow(@o1)] > 50 ^ pow[n, 2] == 2)"
+    space = simulator_of(constrained(tmp_path, rules)).ACTION_SPACE
+    states = np.array([[4.0, 0.0]])
+    wishes = space.from_dicts([{"flow___o1": 1e9, "flow___o2": 1e9, "n": 1}])
+    assert space.can_act(states).all() and space.is_legal(states, space.repaired(states, wishes)).all()
+
+
 def test_a_state_without_a_legal_action_is_known(tmp_path):
     space = simulator_of(
         constrained(tmp_path, "n >= 3; n <= x; flow(@o1) + flow(@o2) <= 1; wet")
@@ -173,6 +182,14 @@ def test_the_list_ends_at_its_limit_and_takes_little_memory(tmp_path, bools, cou
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (None if listed is None else len(listed)) == count and peak < 2**26
+
+
+def test_too_many_fluents_are_refused(tmp_path):
+    objects = f"o : {{{', '.join(f'o{index}' for index in range(160))}}};"
+    fluents = "x(o, o) : { state-fluent, bool, default = false };"
+    files = write_task(tmp_path, fluents, "x'(?i, ?j) = go;", "go", types="o : object;", objects=objects)
+    with pytest.raises(LimitError, match="25,600 ground state-fluents are over the size limit of 25,000"):
+        grounded(files)
 
 
 def test_a_start_that_is_terminal_is_refused_with_its_place(tmp_path):

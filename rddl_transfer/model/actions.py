@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer import limits
-from rddl_transfer.errors import InputError
+from rddl_transfer.errors import InputError, LimitError
 from rddl_transfer.language.task import Task
 from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.expr import Expr, find
@@ -21,6 +21,8 @@ LARGEST_FRONTIER = 8 * limits.JOINT_ACTIONS
 # The list has a number for each action and fluent. So many take 256 MiB.
 LARGEST_TABLE = 2**25
 NO_COLUMN = -1
+# A compile takes about 45 KiB for each state fluent, so this many of each kind stay near 2 GiB.
+MOST_FLUENTS = 25_000
 
 
 class Frontier(NamedTuple):
@@ -49,12 +51,17 @@ class Frontier(NamedTuple):
 
 
 def check_supported(task: Task) -> None:
-    """Refuse, before any grounding, a task that has no Q-function."""
+    """Refuse, before any grounding, a task that has no Q-function or is too large for one."""
     for declared in task.of_kind("observ-fluent"):
         cause = f"'{declared.name}' is an observ-fluent, and a bound needs full observability, not a POMDP"
         raise InputError(f"{cause}; {STILL_WORKS}", declared.at)
     if not task.of_kind("state-fluent"):
         raise InputError(f"the domain has no state-fluent to learn from; {STILL_WORKS}", task.domain.at)
+    for kind in ("state-fluent", "action-fluent"):
+        count = sum(task.count(declared.parameters) for declared in task.of_kind(kind))
+        if count > MOST_FLUENTS:
+            cause = f"{count:,} ground {kind}s are over the size limit of {MOST_FLUENTS:,}"
+            raise LimitError(f"{cause}; {STILL_WORKS}", task.at)
 
 
 def joint_actions(

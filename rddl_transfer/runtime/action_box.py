@@ -143,11 +143,16 @@ class ActionBox(ActionSpace):
         state = self.states.columns(states[rows])
         actions[rows] = constraints.slide(state, actions[rows], far, -strength[rows])
         rows = rows[self._breaks(states[rows], actions[rows])]
+        if not len(rows):
+            return
+        state = self.states.columns(states[rows])
+        actions[rows] = constraints.search(
+            state, actions[rows], low[rows], high[rows], self.default_row, self.most_changed
+        )
+        # `can_act` goes by the no-op's repair, so that is the last resort of any other wish.
+        rows = rows[self._breaks(states[rows], actions[rows]) & strength[rows].any(axis=1)]
         if len(rows):
-            state = self.states.columns(states[rows])
-            actions[rows] = constraints.search(
-                state, actions[rows], low[rows], high[rows], self.default_row, self.most_changed
-            )
+            actions[rows] = self.idle(states[rows])
 
     def _breaks(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Whether each action breaks a constraint or max-nondef-actions."""
