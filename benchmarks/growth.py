@@ -2,12 +2,17 @@
 
 import itertools
 import random
+import time
 from typing import NamedTuple
 
 from common import COMMAND, DOCS, DOMAINS, as_arguments, fresh, timed, write_table
 
 import rddl_transfer
 from corpus import PROBLEMS
+from engine_tasks import DISCOUNTED, Grounded
+from helpers import write_policy, write_task
+from rddl_transfer.sdp.bound import evaluate_reward
+from rddl_transfer.sdp.budget import Budget
 from rddl_transfer.views.figures import PALETTE, panels, png
 
 DOMAIN, RULE = DOMAINS / "reservoir/domain.rddl", DOMAINS / "reservoir/policy.rddl"
@@ -55,11 +60,25 @@ def tree_policy(leaves):
     return path
 
 
+def switches(count):
+    """Independent bools that each pay, and one action that reaches them all."""
+    folder, names = fresh(), ", ".join(f"m{number}" for number in range(count))
+    files = write_task(
+        folder,
+        "up(m) : { state-fluent, bool, default = true }; PAY(m) : { non-fluent, real, default = 1.0 };",
+        "up'(?m) = if (up(?m)) then Bernoulli(0.9) else Bernoulli(0.1 + 0.3 * go);",
+        "(sum_{?m : m} [PAY(?m) * up(?m)]) - go",
+        types="m : object;",
+        objects=f"m : {{{names}}};",
+    )
+    return *files, "--set", "PAY(m1)=2", "--policy", write_policy(folder, "go = ~up(@m0);")
+
+
 def compiled(size, *arguments):
     folder = fresh()
     result = timed(*COMMAND, "compile", *arguments, "--no-cache", "-o", folder)
     return Point(
-        size, result.wall, result.mebibytes, rddl_transfer.load_artifact(folder).manifest["guarantee"]
+        size, result.cpu, result.mebibytes, rddl_transfer.load_artifact(folder).manifest["guarantee"]
     )
 
 
@@ -79,7 +98,7 @@ def instances(name):
 def trained(episodes):
     artifact = rddl_transfer.compile(*river(2, WIDE), set=CHANGE[1:], policy=RULE, output=fresh())
     result = timed(*COMMAND, "train", artifact.path, "--episodes", episodes, "-o", fresh())
-    return Point(episodes, result.wall, result.mebibytes)
+    return Point(episodes, result.cpu, result.mebibytes)
 
 
 def growth():
@@ -92,14 +111,19 @@ def growth():
         "compile: leaves of the policy": [
             compiled(n, *river(2, WIDE), *CHANGE, "--policy", tree_policy(n)) for n in (4, 32, 256, 2048)
         ],
+        "compile: horizon of an episode": [
+            compiled(h, *river(2, WIDE, h, 1.0), *CHANGE, "--policy", RULE, "--objective", "episode")
+            for h in (10, 30, 100, 300)
+        ],
+        "compile: independent bools": [compiled(n, *switches(n)) for n in (150, 1500, 10_000)],
         **{f"compile: {name.split('_')[0]} fluents": instances(name) for name in SIZED},
         "train: episodes": [trained(episodes) for episodes in (300, 3000)],
     }
-    figure, axes = panels(len(series), columns=4, size=(3.6, 2.8))
+    figure, axes = panels(len(series), columns=3, size=(3.6, 2.8))
     for panel, (title, points) in zip(axes, series.items()):
         sizes, seconds, mebibytes, _ = zip(*points)
         for own, values, label, colour in zip(
-            (panel, panel.twinx()), (seconds, mebibytes), ("seconds", "MiB"), PALETTE
+            (panel, panel.twinx()), (seconds, mebibytes), ("CPU seconds", "MiB"), PALETTE
         ):
             own.plot(list(map(str, sizes)), values, "o-", color=colour)
             own.set_ylim(0, 1.1 * max(values))
@@ -112,27 +136,23 @@ def growth():
         for p in points
     ]
     write_table(
-        "performance.md", "growth", [["What grows", "Size", "Seconds", "Peak MiB", "Guarantee"], *rows]
+        "performance.md", "growth", [["What grows", "Size", "CPU seconds", "Peak MiB", "Guarantee"], *rows]
     )
 
 
-def evaluation(manifest, stage, part):
-    """The seconds and the cells of one part's symbolic evaluation, or None if it is over the budget."""
-    record = next(record for record in manifest["stages"] if record["name"] == stage)
-    is_whole = all(term["guarantee"] == "proven" for term in manifest["terms"] if term["part"] == part)
-    return (record["seconds"], record["cells"]) if is_whole else None
+def evaluation(task, terms):
+    """The CPU seconds and the cells of one symbolic evaluation, or None if it is over the budget."""
+    started = time.process_time()
+    value = evaluate_reward(terms, task.rules, DISCOUNTED, Budget())
+    return None if value.sampled else (time.process_time() - started, sum(g.cells for g in value.groups))
 
 
 def diff_against_full():
     costs = {"the diff reward": {}, "the full target reward": {}}
     for dams in (2, 3, 4, 5, 10):
-        files, options = river(dams, COARSE), {"policy": RULE, "cache": False}
-        diff = rddl_transfer.compile(*files, set=CHANGE[1:], source_q="sampled", output=fresh(), **options)
-        full = rddl_transfer.compile(
-            diff.path / "target/domain.rddl", diff.path / "target/instance.rddl", output=fresh(), **options
-        )
-        costs["the diff reward"][dams] = evaluation(diff.manifest, "Q_d", "diff")
-        costs["the full target reward"][dams] = evaluation(full.manifest, "Q_s", "source")
+        task = Grounded(river(dams, COARSE), RULE, CHANGE[1:])
+        costs["the diff reward"][dams] = evaluation(task, task.diff)
+        costs["the full target reward"][dams] = evaluation(task, task.terms)
     figure, (panel,) = panels(1, size=(6.0, 3.6))
     for (label, own), colour in zip(costs.items(), PALETTE):
         done = {dams: cost[0] for dams, cost in own.items() if cost}
@@ -141,7 +161,7 @@ def diff_against_full():
             panel.annotate(
                 "  with more dams: over the size budget", max(done.items()), color=colour, va="center"
             )
-    panel.set(xlabel="dams", ylabel="seconds of symbolic policy evaluation")
+    panel.set(xlabel="dams", ylabel="CPU seconds of symbolic policy evaluation")
     panel.legend(frameon=False, loc="center right")
     (DOCS / "images/diff-cost.png").write_bytes(png(figure))
     rows = [

@@ -13,7 +13,7 @@ from rddl_transfer.runtime.parts import Part
 # Up to so many values, a table is spread out to a column for each joint action, which saves a step.
 LARGEST_SPREAD = 2**22
 # Covers the rounding of slope times fluent, where an unbounded fluent is huge.
-SLOPE_MARGIN = 1e-14
+SLOPE_MARGIN = 1e-12
 
 
 @dataclass(frozen=True, eq=False)

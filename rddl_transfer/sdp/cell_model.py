@@ -11,18 +11,16 @@ import numpy as np
 from rddl_transfer.errors import NotSymbolic
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.model.tails import Tail
-from rddl_transfer.model.terms import MOST_CANCELLED
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.sdp.boxes import Boxes
 from rddl_transfer.sdp.budget import Meter
-from rddl_transfer.sdp.enclosures import Enclosure
 from rddl_transfer.sdp.outcomes import Draws
-from rddl_transfer.sdp.partition import Cuts, Partition, blocks, cells_where, valid_cells
+from rddl_transfer.sdp.partition import Cuts, Partition, cells_where, valid_cells
 from rddl_transfer.sdp.regression import Regression
-from rddl_transfer.sdp.rounding import CANCELS, analyse_rounding, steps_until
+from rddl_transfer.sdp.rewards import Rewards
+from rddl_transfer.sdp.rounding import analyse_rounding, steps_until
 from rddl_transfer.sdp.subtasks import Subtask
-from rddl_transfer.xadd.axes import is_bounded
-from rddl_transfer.xadd.cases import Cases, Pieces
+from rddl_transfer.xadd.cases import Cases
 from rddl_transfer.xadd.grid import check_size
 
 # Cut points are regressed until what lies beyond them weighs this little.
@@ -52,8 +50,6 @@ class CellModel:
         self.boxes = Boxes(self.grid)
         self.regression = Regression(self.partition, self.boxes, self.rounding)
         self._asked = self.partition.decisions.count()
-        # The most that floats misjudge one step's reward, and a bound on what is summed to find its mean.
-        self.reward_error = self.reward_size = 0.0
 
     @property
     def table_values(self) -> int:
@@ -91,37 +87,13 @@ class CellModel:
         return fan, fresh + first.counts().mean() / self.action_count
 
     @cached_property
-    def rewards(self) -> Enclosure:
-        """The expected reward, shaped (actions, cells). It is 0 in cells that are not valid."""
-        effects, draws = self.subtask.effects, self.partition.draws
-        widest = max((draws.outcomes(term).count for e in effects for term, _ in e.rewards), default=1)
-        expected = np.zeros((len(self.sloped) + 1, self.action_count, self.grid.size))
-        unbounded = [row for row, fluent in enumerate(self.sloped) if self._is_unbounded_real(fluent)]
-        for block in blocks(self.valid, widest):
-            cases = self.cases(block)
-            first = {term: self._mean(term, cases) for term, _ in effects[0].rewards}
-            for action, effect in enumerate(effects):
-                own, total, sizes = cases.fork(), np.zeros((len(expected), len(block))), np.zeros(2)
-                gross = np.zeros_like(total)
-                for term, weight in effect.rewards:
-                    mean, size = first.get(term) or self._mean(term, own)
-                    total[-len(mean) :] += weight * mean
-                    gross[-len(mean) :] += np.abs(weight * mean)
-                    sizes += abs(weight) * size
-                if (gross[unbounded] > MOST_CANCELLED * np.abs(total[unbounded])).any():
-                    raise NotSymbolic(CANCELS)
-                expected[:, action, block] = total
-                self.reward_size = max(self.reward_size, sizes[0])
-                self.reward_error = max(self.reward_error, sizes[1])
-        if not np.isfinite(expected).all():
-            raise NotSymbolic("the reward is infinite or undefined in some state")
-        *slopes, intercepts = expected
-        return Enclosure(intercepts, intercepts, dict(zip(self.sloped, slopes)))
+    def rewards(self) -> Rewards:
+        return Rewards(self.partition, self.grid, self.valid, self.rounding.magnitude)
 
     @cached_property
     def reward_range(self) -> tuple[float, float]:
         """In any valid state, under any action, or after the end of an episode."""
-        low, high = self.rewards.lower_range(self.grid.ends(self.sloped, np.arange(self.grid.size)))
+        low, high = self.rewards.expected.lower_range(self.grid.ends(self.sloped, np.arange(self.grid.size)))
         least, greatest = self.rounding.fringe_rewards
         return min(least, low.min(initial=0)), max(greatest, high.max(initial=0))
 
@@ -129,25 +101,6 @@ class CellModel:
         """Call this last: each step before it may find that the grid is not fine enough."""
         if self.partition.decisions.count() != self._asked:
             raise NotSymbolic("a decision appears only on its refined grid")
-
-    def _is_unbounded_real(self, fluent: Expr) -> bool:
-        return fluent.type == "real" and not is_bounded(self.subtask.dynamics.ranges[fluent])
-
-    def _mean(self, term: Expr, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
-        """Any slopes and then the intercept, as rows; and the term's size and its rounding error."""
-        drawn, chance = self.partition.draws.outcomes(term).weigh(cases)
-        value = cases(term, drawn)
-        if not isinstance(value, Pieces):
-            weighted = chance * np.where(chance > 0, value, 0.0)
-            return weighted.sum(axis=0, keepdims=True), np.array([np.abs(weighted).sum(axis=0).max(), 0.0])
-        for linear in map(self.partition.linear, value.leaves):
-            if any(self._is_unbounded_real(f) and f not in linear.weights for f in linear.reads):
-                raise NotSymbolic(CANCELS)
-        ids = np.broadcast_to(self.regression.piece_ids(value), chance.shape)
-        weighted = chance * np.moveaxis(self.regression.piece_matrix()[ids], -1, 0)
-        sizes, magnitude = np.abs(weighted).sum(axis=1).max(axis=1), self.rounding.magnitude
-        error = max(self.partition.linear(leaf).error(magnitude) for leaf in value.leaves)
-        return weighted.sum(axis=1), np.array([sizes[:-1].sum() * magnitude + sizes[-1], error])
 
 
 def layer_count(objective: Objective) -> int:

@@ -104,7 +104,7 @@ def _policy_values(
     can_end, values = bellman.can_leave(cells), {}
 
     def backup_for(model: CellModel) -> Backup:
-        reward = model.rewards.map(lambda array: array[actions, cells])
+        reward = model.rewards.expected.map(lambda array: array[actions, cells])
         return Backup(lambda value: bellman.expect(value).plus(reward), cells, can_end, bellman.work)
 
     for job, model in models.items():

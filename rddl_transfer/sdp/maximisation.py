@@ -122,7 +122,7 @@ class _Greedy:
         actions, regression = range(model.action_count), model.regression
         parts = (part for action in actions for part in regression.transitions(action, cells, model.fans[0]))
         self._bellman = Bellman(join(parts, model.sloped), model, multiplications)
-        self._reward = model.rewards.map(lambda array: array[:, cells].ravel())
+        self._reward = model.rewards.expected.map(lambda array: array[:, cells].ravel())
         self._ends = model.grid.ends(model.sloped, cells)
         self._centres = {fluent: _centres(*ends) for fluent, ends in self._ends.items()}
         self._backups_to_settle = steps_until(model.objective, SETTLED_WEIGHT)

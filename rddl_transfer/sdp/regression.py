@@ -105,11 +105,10 @@ class Regression:
 
     def piece_matrix(self) -> np.ndarray:
         """A row for each piece: its weight on each sloped fluent, then its offset."""
-        linears = map(self._partition.linear, self._piece_index)
-        rows = [[*(linear.weights.get(f, 0) for f in self._sloped), linear.offset] for linear in linears]
+        rows = [self._partition.linear(leaf).row(self._sloped) for leaf in self._piece_index]
         return np.array(rows, float).reshape(-1, len(self._sloped) + 1)
 
-    def piece_ids(self, value: Pieces) -> np.ndarray:
+    def _piece_ids(self, value: Pieces) -> np.ndarray:
         ids = [self._piece_index.setdefault(leaf, len(self._piece_index)) for leaf in value.leaves]
         return np.array(ids)[value.ids]
 
@@ -150,7 +149,7 @@ class Regression:
                 codes += self._successors.codes(axis, value, cases)
                 (fluent, _), *others = axis.form
                 if not others and fluent in self._sloped:
-                    pieces[fluent] = np.broadcast_to(self.piece_ids(value), chance.shape)
+                    pieces[fluent] = np.broadcast_to(self._piece_ids(value), chance.shape)
                 continue
             index = cases.plain(root, f"the next value of {name_of(axis.fluent)}", drawn)
             if axis.fluent.type != "bool":

@@ -84,12 +84,12 @@ class Tabulation:
     def __init__(self, model: CellModel, value: Iterated, q: Enclosure) -> None:
         """`q` is what `look_ahead` made of the value. The rewards are added to it in place."""
         self._model, self._doubt = model, model.objective.discount * value.doubt
-        q.add_in_place(model.rewards)
+        q.add_in_place(model.rewards.expected)
         ends = model.grid.ends(model.sloped, np.arange(model.grid.size))
         self._check_growth(q, ends)
         model.check_decisions()
         model.rounding.check_separation(model.partition, model.grid)
-        low, high = model.rewards.lower_range(ends)
+        low, high = model.rewards.expected.lower_range(ends)
         self.largest = max(map(largest_finite, q.lower_range(ends)))
         self._allowance = self._allow_for(value.layers, q, max(largest_finite(low), largest_finite(high)))
         if not value.covers_fringes:
@@ -157,9 +157,9 @@ class Tabulation:
         total_weight = float(model.objective.total_weight(model.objective.horizon))
         rounding = model.rounding.allowance(
             total_weight,
-            intercepts + model.reward_size,
+            intercepts + model.rewards.size,
             steepest,
-            model.reward_error,
+            model.rewards.error,
             model.tail.relative_error,
         )
         return float(rounding + model.rounding.neglected(largest_reward) + model.tail.charge)

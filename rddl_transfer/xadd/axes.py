@@ -22,8 +22,8 @@ from rddl_transfer.model.intervals import Interval
 from rddl_transfer.xadd.linear import Form, replay
 
 Bounds = tuple[Fraction | float, Fraction | float]
-# The cells at a cut triple with each comparison that rounding decides there.
-MOST_TESTS_AT_A_CUT = 4
+# The cells at a cut can triple with each comparison that rounding decides there.
+MOST_CELLS_AT_A_CUT = 3**5
 # An int with more values is cut like a real, at the points where something changes.
 LARGEST_FINITE_AXIS = 1024
 
@@ -131,16 +131,13 @@ class CutAxis:
         return signs.astype(np.int8)
 
     def _sides(self, cut: Fraction, tests: Sequence[Test]) -> list[int]:
-        if len(tests) > MOST_TESTS_AT_A_CUT:
-            raise NotSymbolic(f"rounding decides too many comparisons at {float(cut):g}")
         sides = (-1, 0, 1) if self.has_sides else (0,)
         if not tests:
             return list(sides)
-        cells = [
-            (side, *outcomes)
-            for side in sides
-            for outcomes in itertools.product(*(self._possible_signs(cut, side, test) for test in tests))
-        ]
+        possible = {side: [self._possible_signs(cut, side, test) for test in tests] for side in sides}
+        if sum(math.prod(map(len, signs)) for signs in possible.values()) > MOST_CELLS_AT_A_CUT:
+            raise NotSymbolic(f"rounding decides too many comparisons at {float(cut):g}")
+        cells = [(side, *outcomes) for side in sides for outcomes in itertools.product(*possible[side])]
         for column, test in enumerate(tests, 1):
             self._outcomes[cut, test] = [cell[column] for cell in cells]
         return [cell[0] for cell in cells]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -65,6 +66,10 @@ class Linear:
     def root(self) -> Fraction:
         """The value of the form at which this is 0."""
         return -self.offset / self.direction[1]
+
+    def row(self, fluents: Sequence[Expr]) -> list[float]:
+        """The weight of each of these fluents, and then the offset."""
+        return [*(float(self.weights.get(fluent, 0)) for fluent in fluents), float(self.offset)]
 
     def error(self, magnitude: float) -> float:
         return self.roundings * ULP / 2 * (self.size[0] + self.size[1] * magnitude)
