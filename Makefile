@@ -28,6 +28,7 @@ competition: $(VENV)/.installed-dev
 
 experiments: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/experiments.py
+	$(BIN)/python benchmarks/adaptation.py
 
 corpus: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/public_instances.py
