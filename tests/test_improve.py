@@ -303,6 +303,17 @@ def test_the_longest_list_of_actions(tmp_path):
     assert set(chosen) == {"go", *names[::2]}
 
 
+def test_an_int_action_with_many_values(tmp_path):
+    fluents = RUNG + "order : { action-fluent, int, default = 0 };"
+    limits = "action-preconditions { order >= 0; order <= 999; ~go; };"
+    task = task_of(
+        write_task(tmp_path, fluents, "x' = Bernoulli(0.5);", "-abs[order - 200 - 500 * x]", limits)
+    )
+    act = actor_of(improve.improve(task, effort=0.03).policy, task.simulator)
+    orders = [task.simulator.ACTIONS[action]["order"] for action in act(np.array([[0.0], [1.0]]), HORIZON)]
+    np.testing.assert_allclose(orders, [200, 700], atol=10)
+
+
 def test_torch_is_imported_only_to_learn():
     code = "import sys, rddl_transfer.improve; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -40,7 +40,7 @@ def keep_best(
     """Ctrl-C ends the search, once there is a policy to give."""
     count = max(1, min(len(CHECKPOINTS), int(effort * CHECKPOINTS_PER_EFFORT)))
     due = [CHECKPOINTS[-1 - index * len(CHECKPOINTS) // count] for index in range(count)]
-    keeper, latest, interrupted = _Keeper(task.simulator, seed), None, False
+    keeper, latest, interrupted = Keeper(task.simulator, seed), None, False
     try:
         if start is not None:
             keeper.best = keeper.judged(start)
@@ -63,7 +63,7 @@ def keep_best(
     return Improved(keeper.best.policy, keeper.memory, model_steps, interrupted)
 
 
-class _Keeper:
+class Keeper:
     """Every policy plays the same episodes, with the instance's own discount."""
 
     def __init__(self, simulator: Simulator, seed: int) -> None:

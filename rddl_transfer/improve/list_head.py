@@ -15,6 +15,8 @@ from rddl_transfer.runtime.learned import LearnedNetwork, ScoredPolicy, action_s
 CANDIDATES = 6
 # Up to so many joint actions each get an output of their own, for what their fluents do only together.
 MOST_WITH_OWN_OUTPUT = 64
+# An int with many values also gets an output for each band of so many, so that near values learn together.
+BAND_WIDTHS = (4, 16, 64, 256, 1024, 4096)
 # Of the softmax that explores, in units of a typical advantage.
 FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.5, 0.075
 # The loss weighs candidates by a softmax that is so many times as warm, plus this even share.
@@ -33,6 +35,12 @@ class ListHead:
         self._space, listed = task.simulator.ACTION_SPACE, task.simulator.ACTIONS
         fluents = dict(zip(self._space.defaults, task.dynamics.action_fluents))
         longest = max(1, *map(len, listed))
+        bands = [
+            (name, default, width)
+            for (name, default), column in zip(self._space.defaults.items(), task.dynamics.listed_actions.T)
+            for width in BAND_WIDTHS
+            if fluents[name].type == "int" and len(np.unique(column // width)) > 2
+        ]
         outputs: dict[tuple[Expr | None, Hashable], int] = {}
         rows = []
         for index, action in enumerate(listed):
@@ -40,6 +48,7 @@ class ListHead:
             changes += [(None, "default")] * (longest - len(action))
             if longest > 1 and len(listed) <= MOST_WITH_OWN_OUTPUT:
                 changes.append((None, index))
+            changes += [(fluents[f], (width, action.get(f, default) // width)) for f, default, width in bands]
             rows.append([outputs.setdefault(change, len(outputs)) for change in changes])
         self._summands = np.array(rows).T.copy()
         # The action fluent and the value that each output stands for.

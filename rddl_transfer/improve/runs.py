@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from rddl_transfer.improve.checkpoints import Keeper
 from rddl_transfer.improve.learner import LEARNING_RATE, RISING_ROUNDS, Learner
 from rddl_transfer.improve.memory import memory_of, recall
 from rddl_transfer.improve.networks import one_fast_thread
 from rddl_transfer.improve.task import Fitted, Improved, Snapshot, Task
 from rddl_transfer.improve.work import Work
+from rddl_transfer.runtime.bound import Greatest, Sum
 from rddl_transfer.runtime.learned import FittedValues, LearnedNetwork
 from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.simulation.episodes import Actor, actor_of
@@ -27,6 +30,8 @@ LAST_IMPATIENCE = 0.4
 WARM_HEAT = 0.6
 # With a policy but no memory, this share of the work goes to learning that policy's values.
 GUIDED_SHARE = 0.1
+# In typical advantages. Fitted values get the one with which their greedy policy does best.
+CAUTIONS = (0.0, 0.3, 1.0, 3.0)
 # A given policy is taken to cost this much for each state, and as much as so many states for each call.
 GUIDE_MICROSECONDS, GUIDE_OVERHEAD = 3, 100
 # Imitation keeps at most so many numbers of labelled states, and uses each label in several updates.
@@ -69,7 +74,9 @@ def valuing(task: Task, policy: Policy, memory: Arrays | None, work: Work, seed:
         mean_reward=float(learner.critic.mean_rewards.sum()),
         objective=objective,
     )
-    return Fitted(values, learner.model.steps)
+    keeper, choices = Keeper(task.simulator, seed), [replace(values, caution=each) for each in CAUTIONS]
+    best = max(choices, key=lambda choice: keeper.judged(Greatest([Sum([choice])])).returns.mean())
+    return Fitted(best, learner.model.steps + keeper.steps)
 
 
 def imitating(task: Task, teacher: Actor, work: Work, seed: int, device: str) -> Improved:

@@ -181,6 +181,8 @@ class FittedValues(Part):
     value_scale: float
     mean_reward: float
     objective: Objective
+    # Taken off the other actions, since the highest of many estimates is mostly too high.
+    caution: float = 0.0
 
     def values(
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
@@ -189,6 +191,7 @@ class FittedValues(Part):
         value += self.mean_reward * self.objective.total_weight(steps_left)
         scores = action_scores(self.scored.network.outputs(states, steps_left), self.scored.summands).T
         rows = np.arange(len(states))
-        own = scores[rows, self.policy.act(space, states, steps_left)]
-        values = value[:, None] + self.score_scale * (scores - own[:, None])
+        own = self.policy.act(space, states, steps_left)
+        values = value[:, None] + self.score_scale * (scores - scores[rows, own, None] - self.caution)
+        values[rows, own] = value
         return values if actions is None else values[rows, actions]
