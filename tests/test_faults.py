@@ -115,7 +115,8 @@ UNDEFINED = [
     "fmod[3, n + 0.0] == 0", "div[6, n] == 0", "mod[n, 0] == 0", "floor[sqrt[n]] < 0", "sgn[0 / n] == 0",
     "1 / (-n) > 0", "1 / (0 - 1.0 * n) > 0", "sqrt[n] * (K - K) == 0", "sqrt[n] * 0 == 0", "0 * sqrt[n] == 0",
     "(n > 0) * sqrt[n] >= 0", "sqrt[n] * (n > 0) >= 0", "cos[1 / n] <= 1", "exp[800 * n] - exp[800 * n] == 0",
-    "floor[gamma[n + 4]] == 6", "pow[n + 0.0, -1] == 0.5",
+    "floor[gamma[n + 4]] == 6", "pow[n + 0.0, -1] == 0.5", "fmod[pow[2, abs[n]], n] == 0",
+    "pow[-n, -3.0] > 0", "1 / (n * (n - 1)) > 0", "1 / mod[n, -2] > 0", "1 / ceil[n / 4] > 0",
 ]  # fmt: skip
 CYCLE = "n' = if (n == 2) then -2 else n + 1;"
 
@@ -146,6 +147,14 @@ def test_a_state_that_becomes_nan(tmp_path, reward, more):
     artifact = compile_small(tmp_path, real("x", 1.0), "x' = sqrt[x - 1];", reward, more)
     assert artifact.bound.GUARANTEE != "estimated"
     assert 3 < start_value(artifact) <= 2 * (1 + DISCOUNT) + 1e-12
+
+
+@pytest.mark.parametrize("test", ["sqrt[x] == sqrt[x]", "sqrt[x] <= 1 / 0"])
+def test_a_function_of_a_real_fluent_may_be_nan(tmp_path, test):
+    artifact = compile_small(tmp_path, real("x", -1.0), "x' = x;", f"K * ({test})", within(-2, 2, "x"))
+    assert start_value(artifact) <= 0 and not any(
+        "failed its check" in note for note in artifact.manifest["notes"]
+    )
 
 
 @pytest.mark.parametrize(

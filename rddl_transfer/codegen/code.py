@@ -130,7 +130,7 @@ class _Writer:
                 return args[0]
             case Op.DRAW:
                 return self._calling(distribution_of(expr).sampler, [*self._noise_of(expr), *args])
-            case Op.NOT | Op.NEG:
+            case Op.NOT | Op.NEG if expr.type != "int":
                 return Code(expr.op.record.spelling + args[0].operand, False, args[0].reads)
             case Op.AND | Op.OR:
                 symbol = "&" if expr.op is Op.AND else "|"
@@ -145,9 +145,7 @@ class _Writer:
                 return _infix("^", [otherwise, _infix("&", [test, _infix("^", [then, otherwise])])])
             case Op.IF:
                 return _call("np.where", args)
-        # An int constant is never -0.0, so it needs no special care.
-        last = "real" if expr.args[-1].is_constant else expr.args[-1].type
-        return self._calling(expr.op.record.function_for(last), args)
+        return self._calling(expr.op.record.function_for(expr.type), args)
 
     def _in_bytes(self, expr: Expr) -> Code | None:
         if expr.op is Op.COUNT and 1 < len(expr.args) < BYTE_VALUES:

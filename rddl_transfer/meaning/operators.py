@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import reduce
 from typing import Any
@@ -33,11 +33,11 @@ class Operator:
     is_commutative: bool = False
     # Whether it gives the same, but for rounding, however its operands are bracketed.
     is_associative: bool = False
-    # This replaces `function` where the last operand is an int.
-    by_int: Callable[..., Any] | None = None
+    # This replaces `function` where the result is an int.
+    on_ints: Callable[..., Any] | None = None
 
-    def function_for(self, last_operand: str) -> Callable[..., Any]:
-        return self.by_int if self.by_int and last_operand == "int" else self.function
+    def function_for(self, result: str) -> Callable[..., Any]:
+        return self.on_ints if self.on_ints and result == "int" else self.function
 
 
 def _regroupable(spelling: str, arity: int | None, result: str, function: Callable, rule: r.Rule) -> Operator:
@@ -92,9 +92,9 @@ class Op(IntEnum):
 
     ADD = _regroupable("+", 2, WIDEST, np.add, r.add)
     SUB = Operator("-", 2, WIDEST, np.subtract, r.subtract)
-    MUL = _regroupable("*", 2, WIDEST, np.multiply, r.multiply)
-    DIV = Operator("/", 2, "real", np.divide, r.divide, is_partial=True, by_int=f.divide_by_int)
-    NEG = Operator("-", 1, WIDEST, np.negative, r.negate)
+    MUL = replace(_regroupable("*", 2, WIDEST, np.multiply, r.multiply), on_ints=f.int_multiply)
+    DIV = Operator("/", 2, "real", np.divide, r.divide, is_partial=True)
+    NEG = Operator("-", 1, WIDEST, np.negative, r.negate, on_ints=f.int_negate)
     MIN = _regroupable("min", 2, WIDEST, np.minimum, r.least)
     MAX = _regroupable("max", 2, WIDEST, np.maximum, r.greatest)
     ABS = Operator("abs", 1, WIDEST, np.abs, r.magnitude)

@@ -181,7 +181,7 @@ def product(left: Expr, right: Expr, *, from_right: bool = False, may_be_nan: bo
 def _evaluate(op: Op, args: tuple[Expr, ...]) -> Expr:
     type_ = _result_type(op, args[0], args[-1])
     with np.errstate(all="ignore"):
-        value = op.record.function_for(args[-1].type)(*(np.float64(arg.payload) for arg in args)).item()
+        value = op.record.function_for(type_)(*(np.float64(arg.payload) for arg in args)).item()
     return constant(int(value) if type_ == "int" and np.isfinite(value) else value)
 
 

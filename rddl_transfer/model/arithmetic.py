@@ -60,12 +60,12 @@ class Arithmetic:
             outer, inner = COMPOSED[written.function]
             return a.apply(outer, *(a.apply(inner, arg) for arg in args))
         op = FUNCTIONS[written.function]
-        if op in (Op.MOD, Op.POW) and all(arg.type != "real" for arg in args):
-            if not self.are_ints([written], binding):
+        if op in (Op.MOD, Op.POW):
+            if self.are_ints([written], binding):
+                op = Op.INT_MOD if op is Op.MOD else op
+            elif all(arg.type != "real" for arg in args):
                 # Written out again, it must still be the function of reals.
                 args = [_as_real(args[0]), args[1]]
-            elif op is Op.MOD:
-                op = Op.INT_MOD
         result = a.apply(op, *args)
         return self.watched(result, written, binding) if op in GROWING else result
 

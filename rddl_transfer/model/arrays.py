@@ -20,4 +20,4 @@ def evaluate(root: Expr, fluents: Mapping[Expr, Any]) -> np.ndarray:
 def array_value(expr: Expr, args: list[np.ndarray]) -> np.ndarray:
     if expr.is_constant:
         return np.asarray(expr.payload, bool if expr.type == "bool" else float)
-    return expr.op.record.function_for(expr.args[-1].type)(*args)
+    return expr.op.record.function_for(expr.type)(*args)

@@ -1,4 +1,7 @@
-"""RDDL's functions where NumPy has none that gives pyRDDLGym's result on ints that are held as floats."""
+"""RDDL's functions where NumPy has none that gives pyRDDLGym's result on ints that are held as floats.
+
+No int is -0.0, which a division would tell from 0. Adding 0.0 sees to that.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +13,7 @@ STIRLING_LEVELS = ((1, 910, 3), (-1, 99, 140), (1, 4, 3), (-1, 7, 2), (1, 30, 1)
 
 
 def cast_to_int(whole: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(whole) < -FAILED_CAST, whole, FAILED_CAST)
+    return np.where(np.abs(whole) < -FAILED_CAST, whole + 0.0, FAILED_CAST)
 
 
 def int_floor(x: ArrayLike) -> np.ndarray:
@@ -30,16 +33,19 @@ def int_sign(x: ArrayLike) -> np.ndarray:
 
 
 def int_div(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.where(y == 0, 0, np.floor_divide(x, y))
+    return np.where(y == 0, 0, np.floor_divide(x, y) + 0.0)
 
 
 def int_mod(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.where(y == 0, 0, np.mod(x, y))
+    return np.where(y == 0, 0, np.mod(x, y) + 0.0)
 
 
-def divide_by_int(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Adding 0 turns -0.0, which no int can be, into 0.0."""
-    return np.divide(x, y + 0.0)
+def int_multiply(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return x * y + 0.0
+
+
+def int_negate(x: np.ndarray) -> np.ndarray:
+    return 0.0 - x
 
 
 def stirling_series(x: np.ndarray) -> np.ndarray:

@@ -126,6 +126,10 @@ class Cases:
     def _leaf_signs(self, left: Expr, right: Expr, ties: bool) -> np.ndarray | int:
         if any(leaf.is_constant and math.isnan(leaf.payload) for leaf in (left, right)):
             raise NotSymbolic("a value is undefined in some state")
+        # One that is not linear may be NaN, for which no shortcut below holds. This refuses it.
+        for leaf in (left, right):
+            if leaf.partial and not leaf.is_constant:
+                self.grid.linear(leaf)
         if left is right:
             return 0
         if left.is_constant and right.is_constant:
