@@ -121,7 +121,8 @@ def gaps(higher, lower):
     return differences
 
 
-def check_rule(task, objective, starts, *, tight=True):
+def check_rule(task, objective, starts, *, clear=None):
+    """Where rounding widens the slack, the bound must still be tight at states `clear` of the cuts."""
     value, states = task.evaluate(objective), task.valid(starts)
     assert not value.sampled, value.groups
     truth = task.truth(objective, task.rules.policy)
@@ -129,5 +130,5 @@ def check_rule(task, objective, starts, *, tight=True):
         claims, q = task.claims(value.parts, states, steps), truth(states, steps)
         assert np.isfinite(claims).all()
         assert gaps(q, claims).max() <= value.slack + ORACLE_ERROR
-    assert not tight or value.slack <= 1e-3 * max(np.abs(q[np.isfinite(q)]).max(), 0.1)
-    return value
+    widest = gaps(truth(clear, steps), task.claims(value.parts, clear, steps)).max() if clear else value.slack
+    assert widest <= 1e-3 * max(np.abs(q[np.isfinite(q)]).max(), 0.1)

@@ -24,7 +24,7 @@ def truth(domain, target, actions):
     actions, model = [dict(action) for action in actions], MODELS[domain]
     solved = solve(domain, getattr(model, target, {}), actions, OFF_LATTICE[domain])
     policy = np.array([actions.index(model.policy(state)) for state in solved.states])
-    return solved.array, policy, solved.q_policy(policy)
+    return solved.array, policy, solved.q_policy(policy), np.abs(solved.rewards).max()
 
 
 def truth_for(bound, domain, target):
@@ -34,21 +34,25 @@ def truth_for(bound, domain, target):
 @pytest.mark.parametrize(("domain", "target"), PAIRS)
 def test_every_reachable_state_and_some_off_the_lattice(compiled, domain, target):
     bound = compiled(domain, target).bound
-    states, policy, q = truth_for(bound, domain, target)
+    states, policy, q, largest_reward = truth_for(bound, domain, target)
     assert bound.GUARANTEE == "proven"
     assert_bounds(bound, states, q)
     assert (bound.source_action(states) == policy).all()
     assert np.array_equal(
         bound.lower_bound(states, policy), bound.lower_bound(states)[np.arange(len(states)), policy]
     )
+    # Q_s and Q_d each leave a tail, and the diff is at most both rewards.
+    span = 2 * (largest_reward + 2 * truth_for(bound, domain, "source")[-1])
     for horizon in (1, 3, 10, 20):
-        assert_bounds(compiled(domain, target, horizon=horizon).bound, states, q, tight=False)
+        short = compiled(domain, target, horizon=horizon).bound
+        assert_bounds(short, states, q, tight=False)
+        assert span * 0.9**horizon / (1 - 0.9) >= short.SLACK
 
 
 @pytest.mark.parametrize("domain", MODELS)
 def test_source_q(compiled, domain):
     bound = compiled(domain).bound
-    states, _, q = truth_for(bound, domain, "source")
+    states, _, q, _ = truth_for(bound, domain, "source")
     assert np.abs(bound.source_q(states) - q).max() < 1e-3 * np.abs(q).max()
 
 
@@ -65,7 +69,9 @@ def test_the_published_values(compiled):
         value = bound.lower_bound(state)[
             0, bound.ACTIONS.index(dict.fromkeys(row["true_actions"].split(), True))
         ]
-        assert float(row["q_policy"]) - bound.SLACK - 1e-9 <= value <= float(row["q_policy"]) + 1e-9
+        assert (
+            float(row["q_policy"]) - min(bound.SLACK, 1e-3) - 1e-9 <= value <= float(row["q_policy"]) + 1e-9
+        )
 
 
 def test_a_longer_horizon_is_tighter(compiled):

@@ -9,6 +9,7 @@ import rddl_transfer
 from brute_force import Solved
 from hand_models import Reservoir
 from helpers import DOMAINS, bundled, bundled_policy, compile_small, real, within
+from rddl_transfer.sdp.regression import Factors
 from reference import assert_bounds, policy_q
 
 STEP = "min[4.0, max[0.0, {0} + {1}]]".format
@@ -114,6 +115,10 @@ def test_where_floats_round(tmp_path, sign, dynamics, condition):
         artifact, [(x,) for x in TENTHS if dynamics != "0.9 * x"] or [(0.95,), (1 / 3,)], most_states=20_000
     )
     assert_bounds(artifact.bound, states, q, tight=False)
+    # Only the loop that contracts onto its threshold brings every state within rounding of it.
+    if condition != "x >= 1.0":
+        states, q, _ = policy_q(artifact, [(0.456,)], most_states=20_000)
+        assert artifact.bound.lower_bound(states) == pytest.approx(q, abs=1e-3)
 
 
 def test_rounding_widens_the_slack_but_not_the_gap_between_thresholds(tmp_path):
@@ -226,3 +231,30 @@ def test_in_a_fringe_comparisons_can_disagree_as_in_no_cell(tmp_path, horizon, s
     states, q, _ = policy_q(artifact, [(np.nextafter(0.875 - 0.0625 * steps_before, 1).item(),)])
     assert artifact.bound.GUARANTEE == "proven" and q.max() < -100
     assert (artifact.bound.lower_bound(states) <= q).all()
+
+
+def test_the_tables_grow_linearly_with_independent_fluents(tmp_path):
+    sizes = []
+    for count in (40, 160):
+        objects = f"m : {{ {', '.join(f'm{number}' for number in range(count))} }};"
+        declared, cpfs = (
+            "up(m) : { state-fluent, bool, default = true };",
+            "up'(?m) = up(?m) ^ Bernoulli(0.5);",
+        )
+        options = {"task_options": {"types": "m : object;", "objects": objects}}
+        artifact = compile_small(
+            tmp_path / str(count), declared, cpfs, "K * (sum_{?m : m} [up(?m)])", **options
+        )
+        states = np.random.default_rng(0).integers(0, 2, (4, count))
+        assert artifact.bound.lower_bound(states)[:, 0] == pytest.approx(states.sum(1) * 2 / 0.55, rel=1e-4)
+        sizes.append(sum(table.increments.size for table in artifact.bound.parts()[0]))
+    assert sizes[1] <= 5 * sizes[0]
+
+
+def test_too_many_transitions_are_refused_before_any_is_built(tmp_path, monkeypatch):
+    monkeypatch.delattr(Factors, "crossed")
+    objects = f"m : {{ {', '.join(f'm{number}' for number in range(16))} }};"
+    declared, cpfs = "up(m) : { state-fluent, bool, default = true };", "up'(?m) = Bernoulli(0.5);"
+    options = {"task_options": {"types": "m : object;", "objects": objects}}
+    artifact = compile_small(tmp_path, declared, cpfs, "K * (forall_{?m : m} [up(?m)])", **options)
+    assert all("transitions" in term["reason"] for term in artifact.manifest["terms"])

@@ -30,7 +30,7 @@ def test_exact_features(tmp_path, name):
 @pytest.mark.parametrize("dynamics", ["min[1.0, x + 0.1 * go]", "0.8 * x + 0.2 * Bernoulli(0.5)"])
 def test_where_floats_round(tmp_path, dynamics, reward):
     task = Grounded.small(tmp_path, real("x"), f"x' = {dynamics};", reward, within(0, 1, "x"))
-    check_rule(task, Objective("episode", 0.95, 7), [(x,) for x in TENTHS], tight=False)
+    check_rule(task, Objective("episode", 0.95, 7), [(x,) for x in TENTHS], clear=[(0.123,), (0.456,)])
 
 
 def test_a_long_episode_is_refused_by_the_budget(tmp_path):
@@ -97,7 +97,7 @@ def test_staircases(tmp_path, objective, function):
 
 def test_a_staircase_where_floats_round(tmp_path):
     task = Grounded.small(tmp_path, real("x"), "x' = min[1.0, x + 0.1];", "floor[10 * x]", within(0, 1, "x"))
-    check_rule(task, EPISODE, [(x,) for x in TENTHS], tight=False)
+    check_rule(task, EPISODE, [(x,) for x in TENTHS], clear=[(0.123,)])
 
 
 def inventory_outcomes(state, order):
@@ -136,7 +136,10 @@ def test_inventory():
 
 @each_objective
 @pytest.mark.parametrize("domain", ["powergen", "pick_and_place"])
-def test_two_rewards_share_their_transitions_and_get_what_each_would_alone(monkeypatch, objective, domain):
+def test_two_rewards_share_their_transitions_and_get_what_each_would_alone(
+    monkeypatch, tmp_path, objective, domain
+):
+    monkeypatch.setenv("RDDL_TRANSFER_CACHE", str(tmp_path))
     task, built, crossed = Grounded(bundled(domain, "negative"), bundled_policy(domain)), [], Factors.crossed
     monkeypatch.setattr(Factors, "crossed", lambda *args: built.append(1) or crossed(*args))
     together = evaluate_rewards([task.source, task.diff], task.rules, objective, Budget())

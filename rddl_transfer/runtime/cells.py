@@ -48,9 +48,9 @@ class CellIndex:
         return self.key_count if self.keys is None else len(self.keys)
 
     def rows(self, states: np.ndarray) -> np.ndarray:
-        """A state in a fringe, or whose key is not listed, gets `row_count`."""
+        """A state in a fringe, or whose key is not listed, gets `row_count` or more."""
         columns, strides = self._switches
-        keys = (states[:, columns] >= 0.5) @ strides if len(columns) or not self.axes else None
+        keys = (states.take(columns, axis=1) >= 0.5).dot(strides) if len(columns) or not self.axes else None
         for (form, edges, _, needs_lattice), offsets in self._searched:
             value = states[:, form[0][0]] if len(form) == 1 else sum(k * states[:, j] for j, k in form)
             bins = edges.searchsorted(value, "right")
@@ -60,7 +60,7 @@ class CellIndex:
                 keys += self.key_count * (needs_lattice[bins] & is_inexact)
         assert keys is not None
         if self.keys is None:
-            return np.minimum(keys, self.key_count)
+            return keys
         places = self.keys.searchsorted(keys)
         return np.where(self.keys.take(places, mode="clip") == keys, places, len(self.keys))
 

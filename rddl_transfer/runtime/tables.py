@@ -44,24 +44,25 @@ class Table(Part):
         return intercepts
 
     def in_fringe(self, states: np.ndarray) -> np.ndarray:
-        return self.cells.rows(states) == self.cells.row_count
+        return self.cells.rows(states) >= self.cells.row_count
 
     def values(
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
     ) -> np.ndarray:
         rows = self.cells.rows(states)
         if len(self.increments) > 1:
-            rows += (steps_left - 1) * (self.cells.row_count + 1)
+            rows = np.minimum(rows, self.cells.row_count) + (steps_left - 1) * (self.cells.row_count + 1)
         if actions is not None:
-            (intercepts, slopes), places = self._flat, (rows, self._columns_of(actions))
+            intercepts, slopes = self._flat
+            places = np.minimum(rows, len(intercepts) - 1), self._columns_of(actions)
             values = intercepts[places]
             for fluent, slope in slopes.items():
                 values += self._with_margin(slope[places] * states[:, fluent])
             return values
         intercepts, slopes = self._spread or self._flat
-        values = intercepts.take(rows, axis=0)
+        values = intercepts.take(rows, axis=0, mode="clip")
         for fluent, slope in slopes.items():
-            values += self._with_margin(slope.take(rows, axis=0) * states[:, fluent, None])
+            values += self._with_margin(slope.take(rows, axis=0, mode="clip") * states[:, fluent, None])
         return values if self._spread else values.take(np.asarray(self.columns), axis=1)
 
     def _with_margin(self, term: np.ndarray) -> np.ndarray:
