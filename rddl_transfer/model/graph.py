@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-import networkx as nx
-
 from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.expr import Expr, find, fold, postorder
 
@@ -14,16 +12,6 @@ FLUENTS = (Op.STATE, Op.ACTION)
 
 def fluents_read(roots: Iterable[Expr]) -> list[Expr]:
     return find(roots, *FLUENTS)
-
-
-def dependency_graph(definitions: Mapping[Expr, Expr]) -> nx.DiGraph:
-    """An edge runs from a fluent to each one that its next value, or the policy's choice for it, reads."""
-    graph = nx.DiGraph()
-    graph.add_nodes_from(definitions)
-    graph.add_edges_from(
-        (fluent, read) for fluent, value in definitions.items() for read in fluents_read([value])
-    )
-    return graph
 
 
 def influences(definitions: Mapping[Expr, Expr], roots: Iterable[Expr]) -> set[Expr]:

@@ -20,8 +20,8 @@ from rddl_transfer.model.ground import Grounder
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.policies import Rules
 
-FALLBACK = "where the policy's action is illegal, it takes the first legal entry of ACTIONS"
 READABLE = STATE | {"derived-fluent", "param-fluent", "action-fluent"}
+# Actions times the conditions and fluents of each: about a second of building expressions.
 LARGEST_FALLBACK = 300_000
 
 

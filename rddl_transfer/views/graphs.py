@@ -10,7 +10,7 @@ from rddl_transfer.language.task import written
 from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.expr import Expr
-from rddl_transfer.model.graph import dependency_graph, fluents_read
+from rddl_transfer.model.graph import fluents_read
 from rddl_transfer.views.drawing import Arrow, Box, draw
 from rddl_transfer.xadd.diagram import Branch, Decision, Diagram
 
@@ -64,7 +64,9 @@ def dependency_picture(pair: Pair) -> tuple[str, int]:
     primed = [
         e for p in grounder.task.of_kind("state-fluent") for e in grounder.definition(p.name + "'").values()
     ]
-    graph = dependency_graph(dict(zip(grounder.fluents("state-fluent"), primed)))
+    graph = nx.DiGraph(
+        {f: fluents_read([value]) for f, value in zip(grounder.fluents("state-fluent"), primed)}
+    )
     direct = fluents_read(pair.diff_terms)
     graph.add_nodes_from(direct)
     nearest = [fluent for layer in nx.bfs_layers(graph, direct) for fluent in layer]
