@@ -15,6 +15,8 @@ EPISODES, LONGEST_WALK, STATES_KEPT = 256, 100, 2048
 # Very wide tasks get fewer walks, so that memory grows no faster than the task.
 FLUENTS_AT_ONCE, FEWEST_EPISODES = 2**16, 4
 FEATURE_LIMIT = 20.0
+# The squares of larger values would overflow.
+LARGEST_SCALED = 1e150
 
 
 def walks(simulator: Simulator) -> Iterator[Moment]:
@@ -27,16 +29,17 @@ def walks(simulator: Simulator) -> Iterator[Moment]:
 def measure_scales(simulator: Simulator) -> Arrays:
     moments = list(walks(simulator))
     states = np.concatenate([simulator.reset(1), *(moment.states[moment.alive] for moment in moments)])
-    is_finite = np.isfinite(states).all(axis=1)
+    is_usable = (np.abs(states) < LARGEST_SCALED).all(axis=1)
     states = (
-        np.unique(states[is_finite], axis=0)
-        if is_finite.any()
+        np.unique(states[is_usable], axis=0)
+        if is_usable.any()
         else np.nan_to_num(states[:1], posinf=0, neginf=0)
     )
     states = np.random.default_rng(0).permutation(states)[:STATES_KEPT]
     rewards = np.concatenate([np.zeros(0), *(moment.rewards[moment.alive] for moment in moments)])
     ending = float((~moments[-1].alive).sum()) / len(rewards) if moments else 1.0
-    rewards = rewards[np.isfinite(rewards)] if np.isfinite(rewards).any() else np.zeros(1)
+    rewards = rewards[np.abs(rewards) < LARGEST_SCALED]
+    rewards = rewards if len(rewards) else np.zeros(1)
     reward_range = float(np.ptp(rewards)) or abs(float(rewards[0])) or 1.0
     objective = simulator.OBJECTIVE
     steps = float(
