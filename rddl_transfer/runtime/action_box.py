@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rddl_transfer.runtime.actions import ActionSpace
-from rddl_transfer.runtime.constraints import Constraints
+from rddl_transfer.runtime.constraints import Constraints, unboxed
 from rddl_transfer.runtime.states import Columns, Generated, as_rows
 
 # Floats hold every whole number up to here, so no action goes further.
@@ -65,7 +65,7 @@ class ActionBox(ActionSpace):
             return self._finite_box
         low, high = (np.tile(end, (len(states), 1)) for end in self._finite_box)
         with np.errstate(all="ignore"):
-            ends = as_rows(self.limits(self.states.columns(states)), len(states))
+            ends = as_rows(self.limits(unboxed(self.states.columns(states))), len(states))
         columns = self._limited
         low[:, columns] = np.maximum(low[:, columns], ends[:, : len(columns)])
         high[:, columns] = np.minimum(high[:, columns], ends[:, len(columns) :])

@@ -23,6 +23,11 @@ SEARCH_ROUNDS = 100
 JUMP_EVERY = 5
 
 
+def unboxed(columns: Columns) -> Columns:
+    """The columns of a single row as scalars, on which generated code runs several times as fast."""
+    return [column[0] for column in columns] if columns[0].shape == (1,) else columns
+
+
 @dataclass(frozen=True, eq=False)
 class Constraints:
     """Constraints that share a fluent are in one cluster, so that clusters can be mended side by side."""
@@ -42,7 +47,7 @@ class Constraints:
         """(..., N, constraints) for actions of shape (..., N, K)."""
         numbers = np.ascontiguousarray(np.moveaxis(actions, -1, 0))
         action = [values != 0 if is_bool else values for values, is_bool in zip(numbers, self._bools)]
-        results = self.excess(state, action)
+        results = self.excess(unboxed(state), unboxed(action))
         amounts = np.empty((len(results), *actions.shape[:-1]))
         for index, values in enumerate(results):
             amounts[index] = values

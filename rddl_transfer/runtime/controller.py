@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from rddl_transfer.runtime.actions import ActionSpace
+from rddl_transfer.runtime.constraints import unboxed
 from rddl_transfer.runtime.learned import Encoder
 from rddl_transfer.runtime.policies import Policy
-from rddl_transfer.runtime.states import Generated
+from rddl_transfer.runtime.states import Generated, as_rows
 
 # With a tent around so many moments, a controller can hold a plan as well as react.
 KNOTS = 12
@@ -53,8 +54,8 @@ class Levers:
         if len(self.unbounded):
             outputs[self.unbounded] = np.sinh(outputs[self.unbounded].clip(-LARGEST_OUTPUT, LARGEST_OUTPUT))
         if urge and self.gains:
-            gains = np.array(self.gains(space.states.columns(states)), float)
-            outputs[self.urged] += urge * np.sign(gains)
+            gains = as_rows(self.gains(unboxed(space.states.columns(states))), len(states))
+            outputs[self.urged] += urge * np.sign(gains.T)
         return space.repaired(states, outputs.T * self.scales + self.centres)
 
     def outputs_for(self, actions: np.ndarray) -> np.ndarray:
