@@ -1,11 +1,10 @@
-"""The paper's Figures 3 to 6, reward changes that no default was tuned on, and competition pairs.
+"""The paper's Figures 3 to 6 with controls, and reward changes that no default was tuned on.
 
 It writes the tables and pictures of docs/results.md. Name sections to run only those. Finished runs are
 kept in out/benchmarks/experiments; delete that folder to measure afresh.
 """
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +12,18 @@ from common import DOCS, OUT, pair, write_table
 from scipy.stats import gmean
 
 import rddl_transfer
-from corpus import PROBLEMS
 from hand_models import MODELS, solve
+from rddl_transfer.runner.learning.learner import Learner, one_thread
+from rddl_transfer.runner.methods.exploration import CountedExploration
 from rddl_transfer.runner.settings import METHODS
 from rddl_transfer.runner.source_dqn import default_episodes
+from rddl_transfer.simulation.comparison import Estimate
 from rddl_transfer.views.curves import draw_curves
 from rddl_transfer.views.figures import panels, png
-from rddl_transfer.views.statistics import curves_of, interval
+from rddl_transfer.views.statistics import Curve, curves_of, references_of
 
-HORIZON = 20
+HORIZON, SEEDS = 20, 10
+EXPLORING_DQN = "dqn + counts"
 BOUNDED, COMPARED = ("md-dqn", "md-dqn-plus"), ("dqn", "md-dqn", "md-dqn-plus")
 UNSEEN = [
     ("reservoir", {"HIGH-PENALTY(t2)": 3.0}),
@@ -32,17 +34,12 @@ UNSEEN = [
     ("powergen", {"COST(p1)": 1.2}),
     ("pick_and_place", {"PAY(far)": 3.0}),
     ("pick_and_place", {"PAY(near)": 0.2}),
-    ("pick_and_place", {"LEFT(near)": 0.0, "RIGHT(near)": 1.0, "PAY(far)": -0.5}),
+    ("pick_and_place", {"BOTTOM(near)": 5.0, "TOP(near)": 7.0, "PAY(far)": -0.5}),
 ]
-# md-dqn-plus's exploration was chosen with this pair in view, so it is not unseen.
-HARD = [("pick_and_place", {"LEFT(far)": 6.0, "RIGHT(far)": 7.0, "PAY(near)": -0.5})]
-COMPETITION = [
-    ("SysAdmin_MDP_ippc2011", 1),
-    ("GameOfLife_MDP_ippc2011", 1),
-    ("Elevators_MDP_ippc2011", 1),
-    ("SkillTeaching_MDP_ippc2011", 1),
-    ("SysAdmin_MDP_ippc2011", 5),
-    ("Wildfire_MDP_ippc2014", 3),
+# md-dqn-plus's exploration was chosen with these pairs in view, so they are not unseen.
+MOVED = [
+    ("pick_and_place", {"LEFT(near)": 0.0, "RIGHT(near)": 1.0, "PAY(far)": -0.5}),
+    ("pick_and_place", {"LEFT(far)": 6.0, "RIGHT(far)": 7.0, "PAY(near)": -0.5}),
 ]
 
 
@@ -51,53 +48,72 @@ class Trial(NamedTuple):
     files: list
     options: dict
     methods: tuple
-    seeds: int = 10
 
     def run(self):
+        """The source policy comes by the paper's route: DQN, and then a tree."""
         folder = OUT / "experiments" / "".join(c if c.isalnum() or c == "." else "-" for c in self.name)
         if not (folder / "artifact").exists():
-            rddl_transfer.compile(*self.files, output=folder / "artifact", **self.options)
-        options = {"methods": self.methods, "seeds": self.seeds, "resume": True}
+            options = {"source_episodes": default_episodes(HORIZON)} | self.options
+            rddl_transfer.compile(*self.files, output=folder / "artifact", **options)
+        options = {"methods": self.methods, "seeds": SEEDS, "resume": True}
         return rddl_transfer.train(folder / "artifact", folder / "run", **options)
 
 
 def run_all(trials):
-    with ProcessPoolExecutor(2) as pool:
-        return dict(zip(trials, pool.map(Trial.run, trials.values())))
+    return {key: trial.run() for key, trial in trials.items()}
 
 
-def regrets(run, domain, changes):
-    """For each method, each seed's mean normalised regret. Optimal and random returns are exact."""
+def exploring_dqn(run):
+    """The curves of dqn with md-dqn-plus's exploration. It is no method of `train`, so it is run here."""
+    path, plan = run.path.with_name("exploring-dqn.npy"), run.plan
+    if not path.exists():
+        learner = Learner(
+            CountedExploration(run.bundle.problem()), plan.settings, range(SEEDS), plan.episodes
+        )
+        with one_thread():
+            while not learner.is_finished:
+                learner.advance(1000)
+        np.save(path, sorted(learner.curves.rows))
+    _, episodes, _, returns, errors = np.load(path).T.reshape(5, SEEDS, -1)
+    return Curve(episodes[0], returns, errors)
+
+
+def with_control(run):
+    return curves_of(run) | {EXPLORING_DQN: exploring_dqn(run)}
+
+
+def regrets(run, domain, changes, curves):
+    """The mean normalised regret of each reference and curve. Optimal and random returns are exact."""
     optimal, random = solve(domain, changes, run.artifact.simulator.ACTIONS).episode_returns(HORIZON)
-    curves = curves_of(run).items()
-    return {method: (optimal - curve.returns.mean(axis=1)) / (optimal - random) for method, curve in curves}
+    returns = references_of(run) | {method: curve.area() for method, curve in curves.items()}
+    return {
+        name: Estimate(*((optimal - value) / (optimal - random) for value in (mean, high, low)))
+        for name, (mean, low, high) in returns.items()
+    }
 
 
-def shown(samples, style=".3f"):
-    low, high = interval(samples)
-    return f"{samples.mean():{style}} ± {(high - low) / 2:{style}}"
+def shown(regret):
+    mean = f"{round(regret.mean, 3) + 0.0:.3f}"
+    return mean if regret.high - regret.mean < 0.0005 else f"{mean} ± {regret.high - regret.mean:.3f}"
 
 
 def write_regrets(name, by_pair):
-    methods = list(next(iter(by_pair.values())))
+    columns = list(next(iter(by_pair.values())))
+    titles = [column.title() if column in ("source", "greedy") else f"`{column}`" for column in columns]
     rows = [[label, *map(shown, own.values())] for label, own in by_pair.items()]
     # Evaluation noise can take a mean regret below 0, so the geometric mean counts at least 0.005.
-    means = {m: gmean([max(own[m].mean(), 0.005) for own in by_pair.values()]) for m in methods}
+    means = {c: gmean([max(own[c].mean, 0.005) for own in by_pair.values()]) for c in columns}
     totals = [
         ["Geometric mean", *(f"{mean:.3f}" for mean in means.values())],
         ["Times less than `md-dqn`", *(f"{means['md-dqn'] / mean:.1f}" for mean in means.values())],
     ]
-    write_table(
-        "results.md",
-        name,
-        [["Pair", *(f"`{method}`" for method in methods)], *rows, *totals * (len(rows) > 1)],
-    )
+    write_table("results.md", name, [["Pair", *titles], *rows, *totals])
 
 
-def write_figure(name, curves_by_title):
+def write_figure(name, curves_by_title, references_by_title=None):
     figure, axes = panels(len(curves_by_title))
     for panel, (title, curves) in zip(axes, curves_by_title.items()):
-        draw_curves(panel, curves, title)
+        draw_curves(panel, curves, title, (references_by_title or {}).get(title))
     (DOCS / "images" / f"{name}.png").write_bytes(png(figure))
 
 
@@ -105,11 +121,16 @@ def transfer():
     keys = [(domain, target) for target in ("positive", "negative") for domain in MODELS]
     runs = run_all({key: Trial("/".join(key), pair(*key), {}, METHODS) for key in keys})
     for target in ("positive", "negative"):
-        write_figure(target, {f"{domain}/{target}": curves_of(runs[domain, target]) for domain in MODELS})
-    write_regrets("transfer", {f"{d}/{t}": regrets(runs[d, t], d, getattr(MODELS[d], t)) for d, t in keys})
+        titled = {f"{domain}/{target}": runs[domain, target] for domain in MODELS}
+        curves = {title: curves_of(run) for title, run in titled.items()}
+        write_figure(target, curves, {title: references_of(run) for title, run in titled.items()})
+    found = {
+        f"{d}/{t}": regrets(run, d, getattr(MODELS[d], t), with_control(run)) for (d, t), run in runs.items()
+    }
+    write_regrets("transfer", found)
     policies = {domain: runs[domain, "positive"].artifact.manifest["policy"] for domain in MODELS}
     rows = [
-        [domain, p["leaves"], f"{p['fidelity']:.1%}", f"{p['teacher_return']:.3f}", f"{p['tree_return']:.3f}"]
+        [domain, p["leaves"], f"{p['fidelity']:.1%}", f"{p['teacher_return']:.3f}", f"{p['copy_return']:.3f}"]
         for domain, p in policies.items()
     ]
     write_table("results.md", "trees", [["Source task", "Leaves", "Fidelity", "Network", "Tree"], *rows])
@@ -122,7 +143,7 @@ def ablation(name, options_by_label):
     write_figure(
         name, {f"{m}, {d}": {k: curves_of(runs[d, k])[m] for k in options_by_label} for m, d in cells}
     )
-    found = {(d, k): regrets(runs[d, k], d, MODELS[d].positive) for d, k in keys}
+    found = {(d, k): regrets(runs[d, k], d, MODELS[d].positive, curves_of(runs[d, k])) for d, k in keys}
     rows = [[f"`{m}`", d, *(shown(found[d, k][m]) for k in options_by_label)] for m, d in cells]
     write_table("results.md", name, [["Method", "Domain", *options_by_label], *rows])
 
@@ -136,47 +157,23 @@ def source():
     ablation("source", {f"source at {p}%": {"source_episodes": full * p // 100} for p in (30, 50, 100)})
 
 
-def changed(table, cases, seeds):
-    labels = [f"{d}: " + ", ".join(f"{name}={value:g}" for name, value in c.items()) for d, c in cases]
-    runs = run_all(
-        {k: Trial(k, pair(d)[:2], {"set": c}, COMPARED, seeds) for k, (d, c) in zip(labels, cases)}
-    )
-    write_regrets(table, {label: regrets(runs[label], *case) for label, case in zip(labels, cases)})
+def changed(table, cases):
+    labelled = {
+        f"{d}: " + ", ".join(f"{name}={value:g}" for name, value in c.items()): (d, c) for d, c in cases
+    }
+    runs = run_all({k: Trial(k, pair(d)[:2], {"set": c}, COMPARED) for k, (d, c) in labelled.items()})
+    write_regrets(table, {k: regrets(run, *labelled[k], with_control(run)) for k, run in runs.items()})
 
 
 def unseen():
-    changed("unseen", UNSEEN, seeds=10)
-    changed("hard", HARD, seeds=40)
+    changed("unseen", UNSEEN)
 
 
-def competition():
-    trials = {}
-    for name, number in COMPETITION:
-        problem, label = PROBLEMS[name].numbered(number), f"{name.split('_')[0]} {number}"
-        folder = OUT / "experiments" / label.replace(" ", "-")
-        folder.mkdir(parents=True, exist_ok=True)
-        trials[label] = Trial(label, problem.files, problem.change(folder), COMPARED, seeds=3)
-    runs = run_all(trials)
-    write_figure("competition", {label: curves_of(run) for label, run in runs.items()})
-    rows = [["Pair", "Diff", "Fluents", "Guarantee", *(f"`{m}`" for m in COMPARED), "Rollouts"]]
-    for label, run in runs.items():
-        artifact, cost = run.artifact, run.results["md-dqn-plus"]
-        changes = [f"`{c['non_fluent']}` {c['source']} to {c['target']}" for c in artifact.summary["changes"]]
-        rows.append(
-            [
-                label,
-                "".join(changes) or f"`{artifact.summary['reward']}`",
-                len(artifact.simulator.STATE_FLUENTS),
-                artifact.manifest["guarantee"],
-                *(shown(np.mean(curve.returns, axis=1), ".1f") for curve in curves_of(run).values()),
-                f"{cost['rollout_steps']:,} steps, {cost['rollout_seconds']:.0f} s"
-                * (cost["rollout_steps"] > 0),
-            ]
-        )
-    write_table("results.md", "competition", rows)
+def moved():
+    changed("moved", MOVED)
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (transfer, horizon, source, unseen, competition)}
+    sections = {section.__name__: section for section in (transfer, moved, unseen, horizon, source)}
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -26,6 +26,7 @@ from rddl_transfer.runner.runs.judging import Judge
 from rddl_transfer.runner.runs.verdicts import read_verdicts
 from rddl_transfer.runner.settings import PLUS
 from rddl_transfer.runner.tensorboard import tensorboard_log
+from rddl_transfer.runtime.trained import Remembering
 from rddl_transfer.store.artifact import MEMORY, POLICY, StoredArtifact
 from rddl_transfer.store.folders import check_free, write_file, writing
 from rddl_transfer.store.signatures import signed
@@ -116,8 +117,11 @@ def _with_prior(
 ) -> Bundle:
     started = time.perf_counter()
     memory = artifact.arrays(MEMORY) if MEMORY in artifact.manifest["files"] else None
-    fit = improve.fit_values(task, bundle.source_policy, memory, plan.settings.prior_effort, device=device)
-    return bundle._replace(fitted=fitted_prior(bundle, task.dynamics, fit.values, fit.model_steps, started))
+    source = Remembering(bundle.source_policy)
+    fit = improve.fit_values(task, source, memory, plan.settings.prior_effort, device=device)
+    return bundle._replace(
+        fitted=fitted_prior(bundle, task.dynamics, source, fit.values, fit.model_steps, started)
+    )
 
 
 def _cohort_size(plan: Plan, workers: int) -> int:

@@ -12,7 +12,7 @@ from rddl_transfer.runner.runs.folder import SETTINGS, Run
 from rddl_transfer.runner.runs.judging import Judge
 from rddl_transfer.runner.runs.trained import Candidate, load_trained, references
 from rddl_transfer.runner.runs.verdicts import read_verdicts
-from rddl_transfer.runner.runs.weights import STAGES
+from rddl_transfer.runner.runs.weights import TRAINED_KINDS
 from rddl_transfer.runner.settings import PLUS
 from rddl_transfer.simulation.actors import PolicyActor
 from rddl_transfer.simulation.episodes import Actor
@@ -58,7 +58,7 @@ def seed_actor(run: Run, method: str, seed: int) -> Candidate:
         judge = Judge(run.bundle, run.plan.settings.evaluation_episodes)
         return judge.winner([judge.contender(final)])
     kind = verdicts["kept"][seed]["kind"]
-    return replace(final, kind=kind) if kind in STAGES else Candidate(run.bundle, kind)
+    return replace(final, kind=kind) if kind in TRAINED_KINDS else Candidate(run.bundle, kind)
 
 
 def run_actors(run: Run) -> dict[str, Actor]:

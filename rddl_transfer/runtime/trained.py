@@ -1,6 +1,6 @@
 """The Q-functions that `train` learns. They are in scaled units, which leaves their greedy policies alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,27 @@ class ValueUnits:
 
     def unscaled(self, values: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         return (values.T * self.scale + self.offset_at(steps_left)).T
+
+
+@dataclass(frozen=True, eq=False)
+class Remembering(Policy):
+    """A fitted prior asks for the source's action twice in each state, and the second answer is free."""
+
+    policy: Policy
+    _last: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
+
+    @property
+    def reads_steps_left(self) -> bool:
+        return self.policy.reads_steps_left
+
+    def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        question = states.tobytes() + steps_left.tobytes()
+        actions = self._last.pop(question, None)
+        if actions is None:
+            actions = self.policy.act(space, states, steps_left)
+            self._last.clear()
+            self._last[question] = actions.copy()
+        return actions
 
 
 class PriorValues(NamedTuple):

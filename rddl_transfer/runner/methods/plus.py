@@ -30,6 +30,8 @@ PRECISION, STAND_IN_PRECISION_AN_ACTION = 250.0, 20.0
 # The agent leaves the prior's action for a gain of so many standard errors. It chooses among many actions
 # in every step, so the usual two would be passed by chance all the time.
 STANDARD_ERRORS = 3.0
+# A fitted prior has seen many times the steps that training will, and no proven floor limits the errors.
+FITTED_STANDARD_ERRORS = 9.0
 # The squared error is averaged over about 50 batches.
 NOISE_RATE = 0.02
 
@@ -69,7 +71,8 @@ class MdDqnPlus(CountedExploration):
         """The standard error is a linear regression's, with a weight for each feature and action."""
         unknowns = self.problem.feature_count * self.problem.actions
         noise = self._noise.cpu().numpy().ravel().astype(float)
-        return STANDARD_ERRORS * np.sqrt(noise * unknowns / max(self._steps, 1))
+        count = FITTED_STANDARD_ERRORS if self.problem.transfer.is_fitted else STANDARD_ERRORS
+        return count * np.sqrt(noise * unknowns / max(self._steps, 1))
 
     def remember(self, step: Transition) -> dict[str, np.ndarray]:
         self._steps = step.number + 1

@@ -84,7 +84,7 @@ class Bundle(NamedTuple):
                 is_proven=bound.GUARANTEE == "proven",
                 is_stand_in=bound.MOST_ROLLOUT_STEPS > 0,
             )
-        transfer = Transfer(bound, prior, self.is_tight, self.source_network)
+        transfer = Transfer(bound, prior, self.is_tight, bool(self.fitted), self.source_network)
         if simulator_kind == "pyrddlgym":
             simulator = ReferenceSimulator(simulator, self.domain, self.instance, f"{self.name}/target")
         return Problem(simulator, self.scales, units, transfer)

@@ -18,6 +18,7 @@ from rddl_transfer.runner.runs.trained import Candidate
 from rddl_transfer.runner.runs.verdicts import AGENTS, judged, read_verdicts
 from rddl_transfer.runtime.bound import Greatest, Sum
 from rddl_transfer.runtime.parts import Part
+from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.simulation.comparison import default_episodes, paired_returns
 from rddl_transfer.store.artifact import POLICY
 from rddl_transfer.store.folders import Files, json_text, write_file
@@ -29,12 +30,12 @@ LEAD_EPISODES = 256
 
 
 def fitted_prior(
-    bundle: Bundle, dynamics: Dynamics, values: Part, model_steps: int, started: float
+    bundle: Bundle, dynamics: Dynamics, source: Policy, values: Part, model_steps: int, started: float
 ) -> FittedPrior:
     """A fit's errors can outweigh small gains, so the source action gets the lead that does best."""
     problem = bundle.problem()
     estimate = Greatest([Sum([values])])
-    bounds = Bounds(bundle.source_policy, estimate, estimate, "estimated", math.inf)
+    bounds = Bounds(source, estimate, estimate, "estimated", math.inf)
     description = "Fitted values of the source policy in the target task. They are no bound."
     module = lower_bound_source(bounds, dynamics, problem.objective, [description]).encode()
     prior = FittedPrior(module, 0.0, model_steps, 0.0)

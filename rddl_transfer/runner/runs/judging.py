@@ -14,6 +14,7 @@ import numpy as np
 
 from rddl_transfer.runner.runs.bundle import Bundle
 from rddl_transfer.runner.runs.trained import Candidate, Trained, references
+from rddl_transfer.runner.runs.weights import TRAINED_KINDS
 from rddl_transfer.runner.settings import PLUS
 from rddl_transfer.simulation.comparison import Estimate, default_episodes, leads, paired_returns
 
@@ -35,10 +36,10 @@ class Judge:
         return greedy if greedy and self._leads(greedy, source) else source
 
     def contender(self, trained: Trained) -> Trained:
-        """What a seed puts forward: for md-dqn-plus the better of its curve's end and its peak."""
+        """What a seed puts forward: for md-dqn-plus the most promising of its agents."""
         if trained.name != PLUS:
             return trained
-        return max([trained, replace(trained, kind="peak")], key=self._promise)
+        return max((replace(trained, kind=kind) for kind in TRAINED_KINDS), key=self._promise)
 
     def winner(self, contenders: Sequence[Trained]) -> Candidate:
         """The most promising contender if it leads both references, and else the incumbent."""

@@ -22,6 +22,7 @@ class Transfer:
     prior: Prior
     # Whether the bound is the source policy's own value, proven with the default slack.
     is_tight: bool
+    is_fitted: bool
     source_network: Arrays | None
 
 

@@ -25,7 +25,7 @@ from rddl_transfer.store.folders import Arrays
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """An `Actor`. Its `kind` is "source" or "greedy", or for a `Trained` one "final" or "peak"."""
+    """An `Actor`. Its `kind` is "source" or "greedy", or for a `Trained` one among TRAINED_KINDS."""
 
     bundle: Bundle
     kind: str

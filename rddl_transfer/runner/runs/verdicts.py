@@ -8,7 +8,7 @@ from typing import Any
 from rddl_transfer.runner.runs.folder import FORMAT_VERSION, Run
 from rddl_transfer.runner.runs.judging import Judge
 from rddl_transfer.runner.runs.trained import Candidate, Trained, load_trained
-from rddl_transfer.runner.runs.weights import STAGES
+from rddl_transfer.runner.runs.weights import TRAINED_KINDS
 from rddl_transfer.runner.settings import PLUS
 from rddl_transfer.store.folders import header, read_json
 
@@ -16,7 +16,7 @@ AGENTS = "agents.json"
 # A return that is not finite is stored as null.
 RETURN_SHAPE = (None, {"mean": float, "low": float, "high": float})
 AGENT_SHAPE = {
-    "kind": {"source", "greedy", *STAGES},
+    "kind": {"source", "greedy", *TRAINED_KINDS},
     "method": (str, None),
     "seed": (int, None),
     "return": RETURN_SHAPE,

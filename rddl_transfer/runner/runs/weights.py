@@ -15,6 +15,8 @@ from rddl_transfer.store.folders import Arrays, read_npz
 FORMAT_VERSION = 2
 # The agent at the end of a seed's curve, and at its highest point.
 STAGES = ("final", "peak")
+# The final network with no margin is an agent too, so that caution costs nothing where it was needless.
+TRAINED_KINDS = (*STAGES, "bold")
 # Version 1 multiplied md-dqn-plus's output w by this, and clipped nothing at 0.
 VERSION_1_VALUE_GATE_GAIN = 0.3
 VALUE_GATE = -4
@@ -37,7 +39,7 @@ def read_weights(path: Path) -> Arrays:
     return arrays
 
 
-def trained_policy(arrays: Arrays, prior: Prior | None, stage: str = "final") -> TrainedPolicy:
+def trained_policy(arrays: Arrays, prior: Prior | None, kind: str = "final") -> TrainedPolicy:
     """`prior` is for md-dqn-plus. Version 1 has no peak, so there the final network stands for it."""
     if prior is None:
         return TrainedPolicy(q_network(arrays))
@@ -46,6 +48,6 @@ def trained_policy(arrays: Arrays, prior: Prior | None, stage: str = "final") ->
         for array in network.layers[-1]:
             array[..., VALUE_GATE] *= VERSION_1_VALUE_GATE_GAIN
         return TrainedPolicy(network, prior, clipped_at=-np.inf)
-    if stage == "peak":
+    if kind == "peak":
         arrays = {name.removeprefix("peak_"): arrays[name] for name in arrays if name.startswith("peak_")}
-    return TrainedPolicy(q_network(arrays), prior, float(arrays["margin"]))
+    return TrainedPolicy(q_network(arrays), prior, 0.0 if kind == "bold" else float(arrays["margin"]))
