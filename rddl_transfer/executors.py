@@ -36,8 +36,7 @@ def executor(
 
     With neither `jobs` nor the address of a `ray` cluster, it runs at once, in this process.
     """
-    if jobs is not None:
-        check_number("jobs", jobs, 1, MOST_JOBS, whole=True)
+    check_jobs(jobs)
     if ray:
         yield from _on_ray(function, shared, jobs, ray)
     elif jobs and jobs > 1:
@@ -51,6 +50,11 @@ def executor(
             pool.shutdown(kill_workers=True)
     else:
         yield Executor(lambda job: _done(function(shared, job)), 1)
+
+
+def check_jobs(jobs: int | None) -> None:
+    if jobs is not None:
+        check_number("jobs", jobs, 1, MOST_JOBS, whole=True)
 
 
 def _done(result: Result) -> Future[Result]:

@@ -15,7 +15,7 @@ from rddl_transfer import improve
 from rddl_transfer.compiler.stored import stored_model
 from rddl_transfer.devices import check_device
 from rddl_transfer.errors import InputError
-from rddl_transfer.executors import executor
+from rddl_transfer.executors import check_jobs, executor
 from rddl_transfer.runner.jobs.driver import drive, read_summaries, unfinished
 from rddl_transfer.runner.jobs.slices import advance
 from rddl_transfer.runner.options import DEFAULT_PLAN, check_resumable, planned
@@ -68,6 +68,7 @@ def train(
         )
     options = {"methods": methods, "seeds": seeds, "episodes": episodes, "simulator": simulator, **settings}
     plan = planned(run.plan if exists else DEFAULT_PLAN, Path(config) if config else None, options)
+    check_jobs(jobs)
     check_device(device, is_remote=bool(ray))
     if exists:
         check_resumable(run, plan, bundle)

@@ -1,1 +1,1 @@
-"""Training on an artifact. It knows the generated modules and no compiler stage."""
+"""Training on an artifact: the five methods, the jobs that they run in, and the run that they leave."""

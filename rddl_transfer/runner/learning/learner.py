@@ -14,12 +14,13 @@ from rddl_transfer.runner.learning.method import ILLEGAL, Choice, Method, Seen, 
 from rddl_transfer.runner.learning.network import Adam, Stack, random_layers
 from rddl_transfer.runner.learning.replay import Replay
 from rddl_transfer.runner.settings import EVALUATE_EVERY, Settings
-from rddl_transfer.runtime.action_list import greedy, random_legal
 from rddl_transfer.store.folders import Arrays
 
 # Random numbers come from (seed, stream, block), so neither grouping nor resuming can change them.
 WEIGHTS, TRAINING = range(2)
+# Steps whose random numbers are drawn at once.
 BLOCK = 128
+# Wide tasks keep fewer transitions, so that a cohort and its checkpoints stay within memory.
 REPLAY_BYTES_A_SEED = 2**26
 
 
@@ -91,14 +92,9 @@ class Learner:
         explore, pick, own, noise, batch_rows = self._uniforms()
 
         progress = np.minimum(self.episode / settings.epsilon_episodes, 1.0)
-        explores = explore < settings.epsilon_start + progress * (
-            settings.epsilon_end - settings.epsilon_start
-        )
+        epsilon = settings.epsilon_start + progress * (settings.epsilon_end - settings.epsilon_start)
         values = method.q_values(self.online.outputs(seen.features), seen.prior)
-        actions = greedy(values, seen.legal)
-        if explores.any():
-            actions = np.where(explores, random_legal(seen.legal, pick), actions)
-        actions = method.steer(seen, Choice(actions, values, explores, self.clock, own))
+        actions = method.choose(seen, Choice(values, explore < epsilon, self.clock, pick, own))
 
         following, rewards, ended = self.simulator.step(self.states, actions, noise)
         if ended.any():

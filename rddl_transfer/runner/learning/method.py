@@ -12,6 +12,7 @@ from rddl_transfer.runner.learning.network import Stack
 from rddl_transfer.runner.learning.replay import Batch, Replay
 from rddl_transfer.runner.runs.problem import Problem
 from rddl_transfer.runner.settings import Settings
+from rddl_transfer.runtime.action_list import greedy, random_legal
 from rddl_transfer.runtime.trained import PriorValues
 from rddl_transfer.store.folders import Arrays
 
@@ -30,13 +31,13 @@ class Seen(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """The epsilon-greedy actions, and what they came from."""
+    """What each seed's action is chosen from."""
 
-    actions: np.ndarray
     values: np.ndarray
     is_random: np.ndarray
     clock: np.ndarray
-    # One for each seed, for the method's own use.
+    # Two uniform numbers: one picks the random action, and one is for the method's own use.
+    picks: np.ndarray
     uniforms: np.ndarray
 
 
@@ -92,9 +93,12 @@ class Method:
         """For each seed, by how much its agent must expect to gain before it leaves the prior's action."""
         return None
 
-    def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
-        """May replace the epsilon-greedy actions."""
-        return choice.actions
+    def choose(self, seen: Seen, choice: Choice) -> np.ndarray:
+        """Epsilon-greedy."""
+        actions = greedy(choice.values, seen.legal)
+        if choice.is_random.any():
+            return np.where(choice.is_random, random_legal(seen.legal, choice.picks), actions)
+        return actions
 
     def remember(self, step: Transition) -> dict[str, np.ndarray]:
         return {}

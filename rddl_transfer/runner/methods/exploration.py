@@ -35,7 +35,7 @@ class CountedExploration(Method):
         self._last = np.zeros(len(replay.rows), int)
         self._scatter = self._actions * SCATTER
 
-    def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
+    def choose(self, seen: Seen, choice: Choice) -> np.ndarray:
         cells = (np.rint(seen.features * CELLS_A_UNIT) @ self._hash).astype(np.int64)
         counters = (cells[:, None] + self._actions) % COUNTERS
         visits = self._visits[self._seeds[:, None], counters]

@@ -26,8 +26,8 @@ class PolicyReuse(Method):
             "reuse_return": np.zeros(seeds),
         }
 
-    def steer(self, seen: Seen, choice: Choice) -> np.ndarray:
-        actions, clock, uniforms = choice.actions, choice.clock, choice.uniforms
+    def choose(self, seen: Seen, choice: Choice) -> np.ndarray:
+        actions, clock, uniforms = super().choose(seen, choice), choice.clock, choice.uniforms
         gain, uses, picked, _ = self._memory.values()
         starting = clock == 0
         if starting.any():
