@@ -12,7 +12,9 @@ from typing import Generic, TypeVar
 
 from rddl_transfer.errors import InputError, check_number
 
-Shared, Job, Result = TypeVar("Shared"), TypeVar("Job"), TypeVar("Result")
+Shared = TypeVar("Shared")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 # A job is a pure function, so one whose worker was lost can simply run again.
 RAY_RETRIES = 20

@@ -66,7 +66,9 @@ def _read(run: Run, cohort: Cohort, path: Path) -> Arrays:
             arrays["episodes"] = np.array(run.plan.episodes)
             is_ours = run.begun_in_version == 1 and _continues_the_curves(run, cohort, arrays)
         else:
-            is_ours = arrays["owner"] == _owner(run, cohort) and arrays["episodes"] <= run.plan.episodes
+            is_ours = (
+                str(arrays["owner"]) == _owner(run, cohort) and int(arrays["episodes"]) <= run.plan.episodes
+            )
         is_whole = arrays["curve"].shape[1] == STANDARD_ERROR + 1 and {"finished", "seconds"} <= arrays.keys()
     except (KeyError, ValueError, IndexError, TypeError):
         is_ours = is_whole = False
