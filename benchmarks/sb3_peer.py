@@ -1,4 +1,4 @@
-"""Stable-Baselines3's DQN on pyRDDLGym, with our network, batch, updates and exploration."""
+"""Stable-Baselines3's DQN, with our network, batch, updates, scaling and exploration."""
 
 import gymnasium
 import numpy as np
@@ -8,30 +8,36 @@ from stable_baselines3 import DQN
 from rddl_transfer.runner.settings import Settings
 
 
-class Flat(gymnasium.Env):
-    """pyRDDLGym with array observations, scaled as ours are, and Discrete actions."""
+class Scaled(gymnasium.Env):
+    """The target task with Discrete actions, and with observations and rewards scaled as ours are."""
 
-    def __init__(self, artifact):
-        self.env, self.task = artifact.pyrddlgym_env(), artifact.simulator
-        self.survey = artifact.arrays("survey.npz")
+    def __init__(self, artifact, compiled):
+        self.task, self.scales, self.compiled = artifact.simulator, artifact.arrays("survey.npz"), compiled
+        self.env = artifact.gymnasium_env() if compiled else artifact.pyrddlgym_env()
+        # Taking this off every reward takes our offset off every value, since these tasks never terminate.
+        self.offset = (1 - self.task.DISCOUNT) * float(self.scales["value_offset"])
+        self.scale = float(self.scales["value_scale"])
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(self.task.STATE_FLUENTS),))
         self.action_space = gymnasium.spaces.Discrete(len(self.task.ACTIONS))
 
     def scaled(self, states):
-        return ((states - self.survey["centre"]) * self.survey["gain"]).astype(np.float32)
+        return ((states - self.scales["centre"]) * self.scales["gain"]).astype(np.float32)
+
+    def observed(self, seen):
+        return self.scaled(seen if self.compiled else self.task.encode([seen])[0])
 
     def reset(self, *, seed=None, options=None):
-        return self.scaled(self.task.encode([self.env.reset(seed=seed)[0]]))[0], {}
+        return self.observed(self.env.reset(seed=seed)[0]), {}
 
     def step(self, action):
-        seen, *rest = self.env.step(self.task.ACTIONS[action])
-        return self.scaled(self.task.encode([seen]))[0], *rest
+        seen, reward, *rest = self.env.step(action if self.compiled else self.task.ACTIONS[action])
+        return self.observed(seen), (reward - self.offset) / self.scale, *rest
 
 
-def sb3_dqn(artifact, seed, steps):
-    """A model that is set up for so many steps, and its environment."""
+def sb3_dqn(artifact, seed, steps, *, compiled=False):
+    """An environment, on pyRDDLGym or on our `compiled` simulator, and a model set up for so many steps."""
     torch.set_num_threads(1)
-    ours, env = Settings(), Flat(artifact)
+    ours, env = Settings(), Scaled(artifact, compiled)
     return env, DQN(
         "MlpPolicy",
         env,
