@@ -17,9 +17,11 @@ from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.resources import TEMPLATES
 from rddl_transfer.runtime.bound import Greatest, Sum
+from rddl_transfer.runtime.embedded import Embedded
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.policies import Policy
 from rddl_transfer.simulation.protocols import Simulator
+from rddl_transfer.store.journal import sha256
 from rddl_transfer.store.modules import load_module
 
 # The three files of an artifact carry the same space.
@@ -50,7 +52,14 @@ def load_simulator(dynamics: Dynamics, reward: Expr, objective: Objective) -> Si
 
 
 def policy_source(policy: Policy, dynamics: Dynamics, objective: Objective) -> str:
-    return _render("policy.py.jinja", dynamics, objective, ["CountingAgent"], policy=policy)
+    """A policy.py for the same actions and objective is passed on as it is, since a wrapper costs time."""
+    literal = Literals()
+    signature = sha256(repr((literal(_space_of(dynamics)), literal(objective), literal.definitions)))
+    if isinstance(policy, Embedded) and f'\nSIGNATURE = "{signature}"\n' in policy.source:
+        return policy.source
+    return _render(
+        "policy.py.jinja", dynamics, objective, ["CountingAgent"], policy=policy, signature=signature
+    )
 
 
 def lower_bound_source(

@@ -56,13 +56,15 @@ class ActionList(ActionSpace):
     def columns(self, actions: np.ndarray) -> Columns:
         return [column[actions] for column in self.table]
 
-    def from_columns(self, columns: Columns, count: int) -> np.ndarray:
+    def from_legal_columns(self, columns: Columns, count: int) -> np.ndarray:
         weights, keys, order = self._index
         key = np.zeros(count)
         for weight, values in zip(weights, columns):
             key += weight * values
-        found = order.take(keys.searchsorted(key), mode="clip")
-        matches = np.ones(count, bool)
+        return order.take(keys.searchsorted(key), mode="clip")
+
+    def from_columns(self, columns: Columns, count: int) -> np.ndarray:
+        found, matches = self.from_legal_columns(columns, count), np.ones(count, bool)
         for column, values in zip(self.table, columns):
             matches &= column[found] == values
         return np.where(matches, found, UNLISTED)

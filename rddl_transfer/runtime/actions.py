@@ -65,6 +65,10 @@ class ActionSpace(ABC):
     def random(self, states: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """A random legal action in each state."""
 
+    def from_legal_columns(self, columns: Columns, count: int) -> np.ndarray:
+        """`from_columns` for values that are known to be legal, which may be quicker."""
+        return self.from_columns(columns, count)
+
     def from_dicts(self, actions: list[Mapping[str, Any]]) -> np.ndarray:
         """The reverse of `as_dict`, for many actions."""
         columns = [

@@ -38,8 +38,9 @@ class Rules(Policy):
 
     def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         *action, is_legal = self.choose(space.states.columns(states))
-        actions = space.from_columns(action, len(states))
-        return actions if is_legal.all() else space.repaired(states, actions)
+        if is_legal is np.True_ or is_legal.all():
+            return space.from_legal_columns(action, len(states))
+        return space.repaired(states, space.from_columns(action, len(states)))
 
     def drive(self, space: ActionSpace, state: Columns, steps_left: np.ndarray) -> tuple[Columns, np.ndarray]:
         *action, is_legal = self.choose(state)

@@ -25,6 +25,10 @@ class StateSpace:
     def _is_bool(self) -> list[bool]:
         return [type_ == "bool" for type_ in self.types]
 
+    @cached_property
+    def _kinds(self) -> set[bool]:
+        return set(self._is_bool)
+
     def checked(self, states: ArrayLike) -> np.ndarray:
         states = np.asarray(states, float)
         if states.shape[1:] != (len(self.names),):
@@ -32,11 +36,11 @@ class StateSpace:
         return states
 
     def columns(self, states: np.ndarray) -> Columns:
-        if all(self._is_bool):
+        if self._kinds == {True}:
             return list(np.ascontiguousarray(states.T != 0))
         numbers = states.T.copy()
-        if not any(self._is_bool):
-            return list(numbers)
+        if self._kinds == {False}:
+            return [numbers[index] for index in range(len(numbers))]
         flags = numbers != 0
         return [flags[index] if is_bool else numbers[index] for index, is_bool in enumerate(self._is_bool)]
 
