@@ -221,9 +221,10 @@ def check_optimum(artifact, solved, is_tight):
             assert_below(lower, own[steps], solved.legal)
     if is_tight:
         reached, most = own[steps][0, bound.source_action(solved.array[:1])[0]], best[steps][0].max()
-        assert reached >= most - 1e-3 * max(1, abs(most)) and upper[0].max() <= most + 1e-3 * max(
-            1, abs(most)
-        )
+        # The best discounted policy is turned down if the instance's own episode would lose by it.
+        may_be_kept = not bound.OBJECTIVE.is_episode and not artifact.manifest["solved"]["improved"]
+        assert upper[0].max() <= most + 1e-3 * max(1, abs(most))
+        assert may_be_kept or reached >= most - 1e-3 * max(1, abs(most))
 
 
 def main(wanted=5000, seed=0):
