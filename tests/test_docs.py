@@ -33,7 +33,8 @@ def follow(page, folder):
 
 def test_the_tutorial(tmp_path):
     printed = follow("docs/tutorial.md", tmp_path)
-    assert "Diff reward: -0.5 * stock(@milk)" in printed and "proven {'order___milk': True}" in printed
+    assert "Diff reward: -0.5 * stock(@milk)" in printed and "Guarantee: proven" in printed
+    assert printed.splitlines()[-1] == "{'order___milk': True}"
     starts = {point.method: point.value for point in Run(tmp_path / "run").curves if point.episode == 0}
     assert starts["md-dqn-plus"] > starts["dqn"] and (tmp_path / "report.html").exists()
 

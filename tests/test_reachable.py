@@ -17,7 +17,7 @@ from helpers import bundled, real, within, write_task
 from random_rddl import RandomPair
 from rddl_transfer.codegen.spaces import action_space
 from rddl_transfer.emit.modules import Bounds, load_simulator, lower_bound_source, policy_source
-from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.errors import InputError, NotSymbolic
 from rddl_transfer.language.files import read_pair
 from rddl_transfer.model.diff import pair_tasks
 from rddl_transfer.model.dynamics import ground_dynamics
@@ -132,10 +132,14 @@ def either_form(request, monkeypatch):
 
 
 def check_random_task(folder, seed):
-    """Whether it was small enough for brute force."""
+    """Whether it had a step to take, and was small enough for brute force."""
     pair = RandomPair(seed, inexact=seed % 3 == 0)
     (_, instance), options = pair.write(folder)
-    case = Case((options["target_domain"], instance), "episode" if seed % 2 else "discounted")
+    try:
+        case = Case((options["target_domain"], instance), "episode" if seed % 2 else "discounted")
+    except InputError as error:
+        assert "no step can be taken" in error.cause
+        return False
     try:
         solved = case.brute_force()
     except reference.TooManyStates:

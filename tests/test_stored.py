@@ -37,6 +37,18 @@ def test_the_finished_run(stored):
         assert agent.evaluate(env)["mean"] == pytest.approx(row["final_return"])
 
 
+@pytest.mark.parametrize("name", ["solved", "learned", "controlled"])
+def test_solved_artifacts(tmp_path, name):
+    """A table, a network and a controller. The last two are for a heated room, and hold the solver's memory."""
+    shutil.unpack_archive(SAMPLES[1], tmp_path)
+    artifact = rddl_transfer.load_artifact(tmp_path / name)
+    recorded = artifact.manifest["values"]["target_task"]["mean"]
+    played = rddl_transfer.load_agent(artifact).evaluate(artifact.pyrddlgym_env(), episodes=30, seed=0)
+    assert played["mean"] == pytest.approx(recorded, abs=1e-6 + played["std"])
+    further = rddl_transfer.solve(artifact, output=tmp_path / "further", effort=0.002)
+    assert further.manifest["values"]["target_task"]["high"] >= recorded - 1e-6 - played["std"] / 10
+
+
 def test_the_interrupted_run(stored):
     before = rddl_transfer.Run(stored / "interrupted").curves
     after = rddl_transfer.train(stored / "artifact", stored / "interrupted", resume=True).curves
