@@ -38,6 +38,12 @@ def test_the_scale_of_an_unbounded_action_is_found(tmp_path, best):
     assert mean_return(task, improve.improve(task, effort=0.005).policy) > -0.12  # The no-op gets -12.
 
 
+def test_a_dear_and_useless_action_does_not_hide_a_useful_one(tmp_path):
+    fluents = real("x") + PUSH + PUSH.replace("push", "waste")
+    task = task_of(tmp_path, fluents, "x' = x + waste / 1000000;", "-pow[push - 3, 2] - 50 * abs[waste]")
+    assert mean_return(task, improve.improve(task, effort=0.005).policy) > -10  # The no-op gets -108.
+
+
 @pytest.mark.parametrize("objective", ["episode", "discounted"])
 def test_feedback_is_learned_and_a_seed_repeats(tmp_path, objective):
     task = task_of(tmp_path, *STEERING, objective=objective, settings="discount = 0.99;")

@@ -23,6 +23,8 @@ WIDEST_BOUNDS = 1e4
 SCALES, EPISODES_PER_SCALE = np.array([0.0, *10.0 ** np.arange(-6, 9.1, 0.5)]), 16
 # The search for scales stops when it has used this share of the work.
 SCALE_SHARE = 0.1
+# A fluent that gains nothing may cost this share of how much returns vary without it.
+BEARABLE_LOSS = 0.01
 # A bool starts this far on its default's side of 1/2.
 BOOL_MARGIN = 0.01
 # Gains are left out where writing them down would visit more nodes than this.
@@ -66,7 +68,8 @@ def with_scales(levers: Levers, task: Task, trials: Trials, generator: np.random
 def _best_scale(levers: Levers, columns: list[int], trials: Trials, generator: np.random.Generator) -> float:
     """The least scale at which random constant actions gain half of the most that they can.
 
-    If none gains, it is the least at which they have half of their effect on the state.
+    If none gains, it is the least at which they have half of their effect on the state, or at which
+    their cost begins to hide what the other fluents do.
     """
     draws = generator.normal(size=(EPISODES_PER_SCALE, len(levers.scales)))
     wishes = np.tile(levers.centres + draws * levers.scales / 2, (len(SCALES), 1, 1))
@@ -82,9 +85,16 @@ def _best_scale(levers: Levers, columns: list[int], trials: Trials, generator: n
         lambda states, _: trials.space.repaired(states, wishes), 0.0, generator, *effects.shape[::-1], watch
     )
     with np.errstate(all="ignore"):
-        leads = np.nan_to_num(returns - returns[0], nan=0.0, posinf=0.0).clip(min=0)
-    curve = leads.mean(axis=1) if leads.any() else effects.clip(max=1).mean(axis=1)
-    # A fluent that changes nothing may have any scale.
+        leads = np.nan_to_num(returns - returns[0], nan=0.0, posinf=0.0)
+        variation = np.subtract(*np.quantile(returns[0], [0.75, 0.25], method="nearest"))
+        is_drowning = (variation > 0) & (np.median(leads, axis=1) < -BEARABLE_LOSS * variation)
+    if (leads > 0).any():
+        return _half_way(leads.clip(min=0).mean(axis=1))
+    return min(_half_way(effects.clip(max=1).mean(axis=1)), SCALES[is_drowning].min(initial=np.inf))
+
+
+def _half_way(curve: np.ndarray) -> float:
+    """A fluent that changes nothing may have any scale."""
     return float(SCALES[np.argmax(curve >= curve.max() / 2)]) if curve.any() else 1.0
 
 
