@@ -1,4 +1,4 @@
-"""A sweep of 20 values on a large task, beside solving some of them alone. It writes a table of docs/solver.md.
+"""A sweep of 20 values on a large task, beside solving some of them alone, for docs/solver.md.
 
 Both start from the solver's policy for the shipped reward, which is found first and is not counted.
 Finished steps are remembered in out/benchmarks/sweep.

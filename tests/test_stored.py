@@ -39,7 +39,7 @@ def test_the_finished_run(stored):
 
 @pytest.mark.parametrize("name", ["solved", "learned", "controlled"])
 def test_solved_artifacts(tmp_path, name):
-    """A table, a network and a controller. The last two are for a heated room, and hold the solver's memory."""
+    """A table, a network and a controller. The last two, for a heated room, hold the solver's memory."""
     shutil.unpack_archive(SAMPLES[1], tmp_path)
     artifact = rddl_transfer.load_artifact(tmp_path / name)
     recorded = artifact.manifest["values"]["target_task"]["mean"]

@@ -125,7 +125,8 @@ class Learner:
     def _advantages(self, q: np.ndarray) -> np.ndarray:
         """In units of their typical size, over the states where the action matters."""
         advantages = q - q.mean(axis=0)
-        size = float(np.abs(advantages).sum()) / (len(q) * max(1, np.count_nonzero(np.ptp(q, axis=0))))
+        mattering = int(np.count_nonzero(np.ptp(q, axis=0)))
+        size = float(np.abs(advantages).sum()) / (len(q) * max(1, mattering))
         adapted = self.typical_advantage + ADAPTATION * (size - self.typical_advantage)
         self.typical_advantage = max(adapted, size / 2, SMALLEST_SCALE)
         return (advantages / self.typical_advantage).astype(np.float32)

@@ -67,7 +67,8 @@ class Intervals:
                         when_on = self._given(
                             expr.args[cast].args[0], True, expr.args[other], args[other], facts
                         )
-                        return Range(*r.choice(args[cast], when_on, Range(0.0, 0.0)), args[other].undefined)
+                        low, high = r.choice(args[cast], when_on, Range(0.0, 0.0))
+                        return Range(low, high, args[other].undefined)
         result = expr.op.record.range(*args)
         # Overflow aside, which is refused, an int is never undefined.
         return Range(*result) if expr.type == "int" and result.undefined is not False else result
@@ -180,7 +181,7 @@ def _limited(comparison: Expr, is_true: bool, left: Range, right: Range) -> dict
         limits = [_unless(right.undefined, left, large), _unless(left.undefined, right, small)]
     if is_true:
         # Neither is NaN then, and one that is bounded is not infinite either.
-        limits = [Range(*limit, r.where(limit.is_bounded, False, limit.undefined)) for limit in limits]
+        limits = [Range(at.low, at.high, r.where(at.is_bounded, False, at.undefined)) for at in limits]
     found = {arg: limit for arg, limit in zip(comparison.args, limits) if not arg.is_constant}
     sizes = {arg.args[0]: limit for arg, limit in found.items() if arg.op is Op.ABS}
     return {inner: Range(-size.high, size.high, size.undefined) for inner, size in sizes.items()} | found
@@ -216,4 +217,5 @@ def _without(ends: Range, other: Range, is_whole: bool) -> Range:
 
 
 def _unless(is_in_doubt: Any, wide: Range, narrow: Range) -> Range:
-    return Range(*(r.where(is_in_doubt, *ends) for ends in zip(wide, narrow)), wide.undefined)
+    low, high = (r.where(is_in_doubt, *ends) for ends in zip(wide, narrow))
+    return Range(low, high, wide.undefined)

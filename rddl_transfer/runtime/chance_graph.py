@@ -77,7 +77,7 @@ class ChanceGraph:
             taken = 1 + len(factor.listing.given_is_bool)
             (in_doubt, *given), results = results[-taken:], results[:-taken]
             in_doubt = in_doubt & wanted
-            if doubtful := np.count_nonzero(in_doubt):
+            if doubtful := int(np.count_nonzero(in_doubt)):
                 given = [np.broadcast_to(values, wanted.shape)[in_doubt] for values in given]
                 first = self._distribution_numbers(index, factor.listing.keys(given, doubtful))
                 lists[in_doubt] = self.lists.add((first << np.uint64(HALF_WORD) | lists[in_doubt])[None])
@@ -162,7 +162,8 @@ class ChanceGraph:
             all_widths.append(np.bincount(keys[-1, firsts].astype(np.intp)))
             all_codes.append(keys[:-1, firsts])
             all_chances.append(np.add.reduceat(chances[possible][order], firsts))
-        self.widths, self._codes, self._chances = map(np.hstack, (all_widths, all_codes, all_chances))
+        self.widths = np.hstack(all_widths)
+        self._codes, self._chances = np.hstack(all_codes), np.hstack(all_chances)
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -99,8 +99,9 @@ class Constraints:
             too_many = np.maximum((actions != defaults).sum(axis=-1, keepdims=True) - most_changed, 0)
             return np.concatenate([self.amounts([column[rows] for column in state], actions), too_many], -1)
 
-        found, rows, actions = start.copy(), np.arange(len(start)), start.copy()
-        weights = np.ones(amounts(rows[:1], actions[:1]).shape[1]) + np.zeros((len(rows), 1))
+        found, actions = start.copy(), start.copy()
+        rows: np.ndarray = np.arange(len(start))
+        weights: np.ndarray = np.ones(amounts(rows[:1], actions[:1]).shape[1]) + np.zeros((len(rows), 1))
         generator = np.random.default_rng(0)
         for round_ in range(SEARCH_ROUNDS + 4 * len(defaults)):
             broken = amounts(rows, actions)

@@ -28,7 +28,7 @@ class Sensors:
         return self.encoder.size + KNOTS + 1
 
     def inputs(self, states: np.ndarray, steps_left: np.ndarray, dtype: type) -> np.ndarray:
-        clock = np.ones((KNOTS + 1, len(states)), dtype)
+        clock: np.ndarray = np.ones((KNOTS + 1, len(states)), dtype)
         if self.encoder.is_stationary:
             clock[:-1] = 0
         else:

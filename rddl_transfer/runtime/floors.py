@@ -23,6 +23,6 @@ class RewardFloors:
     def at(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first and the later floor of each state. They are -inf outside every box."""
         values = states[:, None, self.columns]
-        inside = ((self.low <= values) & (values <= self.high)).all(axis=2)
+        inside = np.all((self.low <= values) & (values <= self.high), axis=2)
         box, is_covered = inside.argmax(axis=1), inside.any(axis=1)
         return np.where(is_covered, self.first[box], -np.inf), np.where(is_covered, self.later[box], -np.inf)

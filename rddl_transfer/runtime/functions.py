@@ -85,4 +85,4 @@ def count_true(*flags: np.ndarray) -> np.ndarray:
 
 def pick_byte(test: np.ndarray, then: ArrayLike, otherwise: ArrayLike) -> np.ndarray:
     """`np.where` for bytes, without branches. The difference wraps around, and the sum wraps back."""
-    return otherwise + test.view(np.uint8) * np.subtract(then, otherwise, dtype=np.uint8)
+    return np.add(otherwise, test.view(np.uint8) * np.subtract(then, otherwise, dtype=np.uint8))

@@ -60,7 +60,7 @@ class Encoder:
             blocks.append(2 * np.arcsinh(standard / 2))
         if len(self.conjunctions):
             blocks.append(self.conjunctions @ blocks[0] == self._true_needed)
-        clock = np.zeros((CLOCK_INPUTS, len(steps_left)), dtype)
+        clock: np.ndarray = np.zeros((CLOCK_INPUTS, len(steps_left)), dtype)
         if self.is_stationary:
             # As at the start of an episode, so that a network carries over from one objective to the other.
             clock[-2] = 1

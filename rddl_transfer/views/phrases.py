@@ -44,7 +44,9 @@ def policy_summary(policy: dict[str, Any]) -> str:
 def with_interval(mean: float | None, low: float | None = None, high: float | None = None) -> str:
     if mean is None:
         return "not measured"
-    return f"{mean:.6g}" if low is None or high is None or low == high else f"{mean:.5g} [{low:.5g}, {high:.5g}]"
+    if low is None or high is None or low == high:
+        return f"{mean:.6g}"
+    return f"{mean:.5g} [{low:.5g}, {high:.5g}]"
 
 
 def bound_rows(manifest: dict[str, Any]) -> Rows:
