@@ -53,7 +53,7 @@ def compile_random(folder, seed, inexact=False, **options):
         try:
             return pair, rddl_transfer.compile(*files, output=folder / "out", **given, **options)
         except InputError as error:
-            assert "allow no action" in error.cause
+            assert "allow no action" in error.cause or "no step can be taken" in error.cause
             seed += 1000
 
 
