@@ -87,7 +87,7 @@ def process_times(task, folder):
     results["Importing `lower_bound.py`, and one value"] = timed(
         sys.executable, "-c", LOAD, folder / "artifact" / "lower_bound.py"
     )
-    return {label: f"{result.wall:.2f} s, {result.mebibytes:.0f} MiB" for label, result in results.items()}
+    return {label: f"{result.cpu:.2f} s, {result.mebibytes:.0f} MiB" for label, result in results.items()}
 
 
 def calls(folder):
