@@ -136,12 +136,13 @@ def summary_rows(groups):
 
 
 def compared_rows(titles, average):
-    """The pairs that have all of these runs."""
-    pairs = [pair for pair in PAIRS if all(stored(pair, run) for run in titles)]
+    """The six pairs for the peers, and any other that has all of these runs. Only whole rows are averaged."""
+    whole = [pair for pair in PAIRS if all(stored(pair, run) for run in titles)]
+    pairs = [pair for pair in PAIRS if pair in whole or pair.name in PEER_PAIRS]
     rows = [["Pair", *titles.values()], *([p.name, *(shown(p, run) for run in titles)] for p in pairs)]
-    if pairs:
-        averages = [f"{average([score(pair, run) for pair in pairs]):.2f}" for run in titles]
-        rows.append([average.__name__.title(), *averages])
+    if whole:
+        averages = [f"{average([score(pair, run) for pair in whole]):.2f}" for run in titles]
+        rows.append([f"{average.__name__.title()} of {len(whole)}", *averages])
     return rows
 
 

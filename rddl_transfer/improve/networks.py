@@ -81,8 +81,9 @@ class Network:
         }
         self._averaged = {name: self.tensor(values.copy()) for name, values in weights.items()}
         self._optimisers = {name: Soap(weight.detach()) for name, weight in self._trained.items()}
-        # Microseconds to apply the network to one more state.
-        self.cost = MICROSECONDS_PER_PRODUCT * _products(weights, wiring)
+        dense, local = _products(weights, wiring)
+        # The multiply-adds and the microseconds to apply the network to one more state.
+        self.products, self.cost = dense + local, MICROSECONDS_PER_PRODUCT * (dense + NARROW_COST * local)
 
     def tensor(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self._device)
@@ -124,10 +125,10 @@ class Network:
             self._averaged[name].copy_(weight.detach().copy_(self.tensor(weights[name].copy())))
 
 
-def _products(weights: Arrays, wiring: Arrays) -> float:
-    """The multiply-adds for one state."""
+def _products(weights: Arrays, wiring: Arrays) -> tuple[int, int]:
+    """The multiply-adds for one state, in the dense part and in the local part."""
     sites = wiring["links"].shape[1] if wiring else 0
     dense = sum(weight.size for name, weight in weights.items() if "dense" in name)
     local = sum(weight.size for name, weight in weights.items() if "local" in name and "bias" not in name)
     linked = sum(weight.shape[1] for name, weight in weights.items() if "link" in name)
-    return dense + NARROW_COST * (local * sites + linked * sites**2)
+    return dense, local * sites + linked * sites**2
