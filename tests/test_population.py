@@ -44,6 +44,14 @@ def test_a_dear_and_useless_action_does_not_hide_a_useful_one(tmp_path):
     assert mean_return(task, improve.improve(task, effort=0.005).policy) > -10  # The no-op gets -108.
 
 
+def test_the_result_is_no_worse_than_doing_nothing(tmp_path):
+    parts = real("x") + PUSH, "x' = x;"
+    source = improve.improve(task_of(tmp_path / "source", *parts, "push", BOUNDED), effort=0.002)
+    # Only the exact no-op is free, and all other actions lead towards the source's.
+    target = task_of(tmp_path / "target", *parts, "push - 2 * (push ~= 0)", BOUNDED)
+    assert mean_return(target, improve.improve(target, source.policy, source.memory, 0.002).policy) == 0
+
+
 @pytest.mark.parametrize("objective", ["episode", "discounted"])
 def test_feedback_is_learned_and_a_seed_repeats(tmp_path, objective):
     task = task_of(tmp_path, *STEERING, objective=objective, settings="discount = 0.99;")

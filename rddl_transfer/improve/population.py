@@ -78,13 +78,16 @@ class _Search:
         if known is None and start is not None:
             teacher = actor_of(start, task.simulator)
             known = copied(task, self._trials, teacher, COPYING_SHARE * work.total, self._generator)
-        self.lineages = [Lineage(replace(new, urge=URGE * spread), spread) for spread in NEW_SPREADS]
-        if known:
-            self.lineages = [*(Lineage(known, spread) for spread in KNOWN_SPREADS), *self.lineages[:RIVALS]]
-        self._pairs = self._affordable_pairs(self.lineages[0].controller)
         self._episodes = JUDGED_EPISODES if self._trials.is_random else 1
         self._scores: dict[Controller, float] = {}
-        self._leader = known or new
+        # A new controller does nothing, and under the new reward that may beat the known one.
+        self._leader = max(known or new, new, key=self._score)
+        self.lineages = [Lineage(replace(new, urge=URGE * spread), spread) for spread in NEW_SPREADS]
+        if known and self._leader is known:
+            self.lineages = [*(Lineage(known, spread) for spread in KNOWN_SPREADS), *self.lineages[:RIVALS]]
+        elif known:
+            self.lineages.append(Lineage(known, KNOWN_SPREADS[0]))
+        self._pairs = self._affordable_pairs(known or self.lineages[0].controller)
 
     def advance(self, lineage: Lineage, spread: float) -> None:
         lineage.generation(self._trials, self._pairs, spread, self._generator)
