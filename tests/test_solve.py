@@ -124,7 +124,8 @@ def test_policy_py_works_alone_and_is_the_loaded_agent(tmp_path, solved):
     (tmp_path / "moved.py").write_bytes(solved.read("policy.py"))
     seen = {"output___p1": 3, "output___p2": 3, "output___p3": 3, "peak": True}
     script = (
-        "import sys, numpy.random; before = set(sys.modules); import moved; agent = moved.Agent()\n"
+        "import sys, numpy.random, numpy.typing; before = set(sys.modules)\n"
+        "import moved; agent = moved.Agent()\n"
         f"print([agent.sample_action({seen}) for _ in range(20)])\n"
         "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
     )

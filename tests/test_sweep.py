@@ -39,9 +39,8 @@ def test_every_row_is_exact(tmp_path, compiled):
         found = [float(row[column]) for column in ("source_return", "solved_return", "upper_bound")]
         assert found == pytest.approx([source, best, best], rel=1e-4) and not row["solved_return_low"]
     agent = rddl_transfer.load_agent(tmp_path / "out" / rows[4]["artifact"])
-    assert "ramp-up___p2" not in agent.sample_action(
-        dict.fromkeys(compiled("powergen").bound.STATE_FLUENTS, 4)
-    )
+    seen = {"output___p1": 4, "output___p2": 4, "output___p3": 4, "peak": True}
+    assert "ramp-up___p2" not in agent.sample_action(seen)
     assert "within 1% of the best" in shown and "output(@p2)" in (tmp_path / "out/sweep.html").read_text()
 
 

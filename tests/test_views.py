@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import rddl_transfer
 from corpus import PROBLEMS
@@ -113,12 +114,8 @@ def test_report(tmp_path, compiled):
     assert [plain[key] for key in ("starting_return", "area_under_curve", "final_return")] == pytest.approx(
         [returns[:, 0].mean(), returns.mean(), returns[:, -1].mean()]
     )
-    assert (
-        returns[:, -1].min()
-        <= plain["final_return_interval"][0]
-        < plain["final_return_interval"][1]
-        <= returns[:, -1].max()
-    )
+    students = stats.ttest_1samp(returns[:, -1], 0).confidence_interval()
+    assert plain["final_return_interval"] == pytest.approx(list(students), rel=1e-4)
     assert plus["episodes_to_95"] is not None and plus["compile_seconds"] > 0 == plain["compile_seconds"]
     assert "md-dqn-plus" in in_browser(tmp_path / "page.html")
     assert folder.name in run("report", folder, check=True).stdout.replace("\n", "")
