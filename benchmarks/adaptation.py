@@ -1,4 +1,4 @@
-"""`train` on the large pairs of competition.csv. It writes the last two tables of docs/results.md.
+"""`train` on the large pairs of competition.csv. It writes two tables of docs/results.md.
 
 Name pairs, such as SysAdmin-5, to run only those. Each finished row is kept in out/benchmarks/adaptation/,
 and is not made again until its file is deleted.

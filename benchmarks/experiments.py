@@ -130,7 +130,7 @@ def transfer():
     write_regrets("transfer", found)
     policies = {domain: runs[domain, "positive"].artifact.manifest["policy"] for domain in MODELS}
     rows = [
-        [domain, p["leaves"], f"{p['fidelity']:.1%}", f"{p['teacher_return']:.3f}", f"{p['copy_return']:.3f}"]
+        [domain, p["leaves"], f"{p['fidelity']:.1%}", f"{p['teacher_return']:.3f}", f"{p['tree_return']:.3f}"]
         for domain, p in policies.items()
     ]
     write_table("results.md", "trees", [["Source task", "Leaves", "Fidelity", "Network", "Tree"], *rows])
