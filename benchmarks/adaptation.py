@@ -81,12 +81,14 @@ def write(source, pairs, more_titles):
         for pair in pairs
         if row_path(pair, source).exists()
     }
+    if not done:
+        return
     rows = [["Pair", "Guarantee", "Model steps", "Source", "Greedy", "End of curve", "Kept", *more_titles]]
     for pair, found in done.items():
         rows.append(
             [pair.name, found["guarantee"], f"{found['md-dqn-plus']['model_steps']:,}", *scores(pair, found)]
         )
-    if done and source == "learned":
+    if source == "learned":
         means = (
             sum(pair.score(found["md-dqn-plus"][f"{name}_return"]) for pair, found in done.items())
             / len(done)
