@@ -155,13 +155,12 @@ def write_tables():
         "held-out": [pair for pair in learned if pair not in tuned],
         "tuned": tuned,
         "exact": [pair for pair in discrete if pair not in learned],
-        "real": real,
     }
     for name, pairs in groups.items():
         write_table("solver.md", name, solve_rows(pairs))
-    titles = ("Discrete, learned, held out", "Discrete, learned, tuned on", "Discrete, exact", "Real actions")
-    summary = summary_rows({"**All discrete**": discrete} | dict(zip(titles, groups.values())))
-    write_table("solver.md", "summary", summary)
+    titles = ("Discrete, learned, held out", "Discrete, learned, tuned on", "Discrete, exact")
+    summary = {"**All discrete**": discrete, **dict(zip(titles, groups.values())), "Real actions": real}
+    write_table("solver.md", "summary", summary_rows(summary))
     transfer = {
         "source": "Source policy",
         "short": "`--effort 0.2`",
