@@ -88,6 +88,7 @@ def write_page(records):
     refused = [r for name, r in records.items() if name not in mdps and "POMDP" in r.get("failure", "")]
     totals = [
         ["Of the public problems", "Count"],
+        ["Measured", f"{len(records)} of {len(PROBLEMS)}"],
         ["Diffs that agree with pyRDDLGym", f"{sum(r['diff'] for r in records.values())} of {len(records)}"],
         ["POMDPs that `compile` refuses as such", f"{len(refused)} of {len(records) - len(mdps)}"],
         [
@@ -119,8 +120,7 @@ def main():
         ]
         for job in jobs:
             job.result()
-    if all(path.exists() for path in paths.values()):
-        write_page({name: json.loads(path.read_text()) for name, path in paths.items()})
+    write_page({name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()})
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from rddl_transfer import limits
 from rddl_transfer.errors import InputError, LimitError
 
 # A whole sweep gets the work of so many solves, but no row less than a share of one.
-TOTAL_EFFORT, LEAST_EFFORT = 2.4, 0.04
+# Choosing and judging the policies of twenty rows costs about two solves more.
+TOTAL_EFFORT, LEAST_EFFORT = 1.2, 0.02
 
 
 @dataclass(frozen=True)
