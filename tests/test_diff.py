@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pyRDDLGym
 import pytest
 from xaddpy import XADD
 
@@ -128,3 +129,14 @@ def test_rewording_the_dynamics_and_moving_the_start_are_fine(tmp_path):
         output=tmp_path / "out",
     )
     assert (artifact.simulator.START, artifact.simulator.HORIZON) == ((9.0, 9.0), 7)
+
+
+def test_a_draw_that_reads_the_next_state_times_a_partial_function_is_written_once(tmp_path):
+    reward = "K * ((if (Bernoulli(0.25)) then x' else 0) * sqrt[x'] > 1)"
+    artifact = rddl_transfer.diff(
+        *write_task(tmp_path, real("x"), "x' = 4;", reward), set=["K=2"], output=tmp_path / "out"
+    )
+    assert diff_files(artifact)[0].read_text().count("Bernoulli") == 1
+    env = pyRDDLGym.make(*map(str, diff_files(artifact)))
+    env.reset(seed=0)
+    assert {env.step({})[1] for _ in range(12)} == {0, 1}

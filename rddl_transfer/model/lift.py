@@ -97,6 +97,12 @@ class Lifter:
                 return s.Unary("~" if expr.op is Op.NOT else "-", args[0])
             case Op.AND | Op.OR | Op.COUNT:
                 return joined({Op.AND: "^", Op.OR: "|", Op.COUNT: "+"}[expr.op], args)
+            case Op.IF if (factor := _guarded_factor(expr)) and _reads_next_state(self(factor)):
+                # It cannot become a helper, so the guard would write its draws twice. RDDL's `*` guards too.
+                other = self(next(arg for arg in expr.args[2].args if arg is not factor))
+                # pyRDDLGym would look at a plain fluent first.
+                other = s.Chain(("+",), (other, s.Constant(0))) if isinstance(other, s.Reference) else other
+                return s.Chain(("*",), (self(factor), other))
             case Op.IF:
                 return s.If(*args)  # type: ignore[arg-type]
             case op if op in COMPARISONS and expr.args[0].is_constant:
@@ -119,7 +125,21 @@ class Lifter:
 
 def _is_reused_in_a_term(part: Expr, roots: Sequence[Expr], names: Mapping[Expr, Key]) -> bool:
     """Two terms may each make a draw anew, since that keeps the mean of their sum."""
-    return any(sum(expr.args.count(part) for expr in postorder([root], names)) > 1 for root in roots)
+    return any(
+        sum(expr.args.count(part) - (_guarded_factor(expr) is part) for expr in postorder([root], names)) > 1
+        for root in roots
+    )
+
+
+def _guarded_factor(expr: Expr) -> Expr | None:
+    """`a`, if this is `if (a == 0) then 0 else a * b`, as which a product with a partial `b` is held."""
+    if expr.op is not Op.IF:
+        return None
+    test, then, product = expr.args
+    if test.op is not Op.EQUAL or product.op is not Op.MUL or product.args.count(test.args[0]) != 1:
+        return None
+    is_guard = all(zero.is_constant and zero.payload == 0 for zero in (test.args[1], then))
+    return test.args[0] if is_guard else None
 
 
 def fluent_syntax(key: Key) -> s.Reference:
