@@ -26,7 +26,7 @@ from rddl_transfer.store.artifact import StoredArtifact
 from rddl_transfer.store.output import check_output, write_artifact
 
 if TYPE_CHECKING:
-    from rddl_transfer.compiler.solver import Progress
+    from rddl_transfer.improve.task import Progress
 
 
 def diff(

@@ -51,6 +51,15 @@ def write_policy(folder, cpfs, pvariables=""):
     return path
 
 
+def write_pair(folder, texts):
+    """The arguments for `compile`, from the texts of "source", "target", "instance" and "policy"."""
+    paths = {name: folder / f"{name}.rddl" for name in texts}
+    for name, text in texts.items():
+        paths[name].write_text(text)
+    options = {"target_domain": paths["target"], "set": {"K": -0.5}, "policy": paths["policy"]}
+    return (paths["source"], paths["instance"]), options
+
+
 def compile_small(folder, *task, policy="go = true;", task_options=None, **options):
     """The task against itself with K = 2."""
     files = write_task(folder, *task, **(task_options or {}))

@@ -2,6 +2,8 @@
 
 import random
 
+from helpers import write_pair
+
 
 class RandomPair:
     def __init__(self, seed, inexact=False):
@@ -153,11 +155,7 @@ class RandomPair:
             """,
             "policy": f"policy p {{ pvariables {{}}; cpfs {{ {rules} }}; }}",
         }
-        paths = {name: folder / f"{name}.rddl" for name in texts}
-        for name, text in texts.items():
-            paths[name].write_text(text)
-        options = {"target_domain": paths["target"], "set": {"K": -0.5}, "policy": paths["policy"]}
-        return (paths["source"], paths["instance"]), options
+        return write_pair(folder, texts)
 
     def states(self, count):
         """On thresholds, just off them, and anywhere."""

@@ -6,6 +6,7 @@ added to the reward, and a count is capped at CAP.
 
 import random
 
+from helpers import write_pair
 from rddl_transfer.meaning.distributions import DISTRIBUTIONS
 from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, INFIX
 
@@ -256,11 +257,7 @@ class RandomTask:
             """,
             "policy": f"policy p {{ pvariables {{}}; cpfs {{\n{rules}\n}}; }}",
         }
-        paths = {name: folder / f"{name}.rddl" for name in texts}
-        for name, text in texts.items():
-            paths[name].write_text(text)
-        options = {"target_domain": paths["target"], "set": {"K": -0.5}, "policy": paths["policy"]}
-        return (paths["source"], paths["instance"]), options
+        return write_pair(folder, texts)
 
     def states(self, count):
         return [tuple(float(self.chance.choice(VALUES[name])) for name in self.fluents) for _ in range(count)]

@@ -13,7 +13,7 @@ import numpy as np
 from rddl_transfer.compiler import returns
 from rddl_transfer.compiler.assembling import Assembled, Contents, assemble
 from rddl_transfer.compiler.options import Options, Work
-from rddl_transfer.compiler.solver import SOURCE, Progress, Solver
+from rddl_transfer.compiler.solver import SOURCE, Solver
 from rddl_transfer.compiler.source_policy import PolicySpec, SourcePolicies, SourcePolicy
 from rddl_transfer.compiler.source_value import source_and_diff
 from rddl_transfer.compiler.stages import Stages
@@ -28,6 +28,7 @@ from rddl_transfer.compiler.valuing import (
 )
 from rddl_transfer.emit.modules import policy_source, simulator_source
 from rddl_transfer.errors import InputError, LimitError, NotSymbolic
+from rddl_transfer.improve.task import Progress
 from rddl_transfer.policy.fitting import exact_tree_text
 from rddl_transfer.policy.reading import artifact_at, path_of
 from rddl_transfer.policy.rules import RulePolicy

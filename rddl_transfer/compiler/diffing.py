@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rddl_transfer.arguments import PathOrName
 from rddl_transfer.compiler.stages import Stages
 from rddl_transfer.errors import NotSymbolic, Source
 from rddl_transfer.language.files import File, Inputs, read_pair, read_task
 from rddl_transfer.language.parser import parse
 from rddl_transfer.language.printer import print_expression
-from rddl_transfer.language.repository import PathOrName
 from rddl_transfer.model.diff import Pair, pair_tasks
 from rddl_transfer.model.terms import Terms, split
 from rddl_transfer.store.artifact import SUMMARY, StoredArtifact

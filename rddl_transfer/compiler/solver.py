@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,7 @@ from rddl_transfer import improve
 from rddl_transfer.compiler.options import Work
 from rddl_transfer.emit.modules import load_simulator
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.improve.task import Progress
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.model.terms import Terms
@@ -26,8 +27,6 @@ from rddl_transfer.sdp.optimum import maximise
 from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.store.folders import Arrays
 
-# (share of the work that is done, return so far)
-Progress = Callable[[float, float], None]
 # A policy on cells that is proven to be within this share of the optimum needs no learning.
 CLOSE_ENOUGH = 0.01
 SOURCE = 0

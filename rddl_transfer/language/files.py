@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from rddl_transfer.arguments import PathOrName
 from rddl_transfer.errors import InputError, Place, Source, unknown
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.checks import check_task
 from rddl_transfer.language.overrides import with_settings, with_values
 from rddl_transfer.language.parser import parse, parse_setting, read_source
-from rddl_transfer.language.repository import PathOrName, located
+from rddl_transfer.language.repository import located
 from rddl_transfer.language.task import Task, assemble
 
 B = TypeVar("B", s.Domain, s.Instance, s.Policy)

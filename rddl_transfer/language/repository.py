@@ -12,9 +12,8 @@ from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path
 
+from rddl_transfer.arguments import PathOrName
 from rddl_transfer.errors import InputError, unknown
-
-PathOrName = str | os.PathLike[str] | int
 
 
 def located(names: Sequence[PathOrName]) -> list[Path]:

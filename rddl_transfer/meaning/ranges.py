@@ -274,3 +274,8 @@ def choice(test: Range, then: Range, otherwise: Range) -> Range:
 
 def total(*flags: Range) -> Range:
     return Range(sum(flag.low for flag in flags), sum(flag.high for flag in flags))
+
+
+def largest_finite(values: np.ndarray) -> float:
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return float(largest if math.isfinite(largest) else np.abs(values[np.isfinite(values)]).max(initial=0))

@@ -14,7 +14,7 @@ from rddl_transfer.policy.fitting import fit_tree
 from rddl_transfer.policy.teachers import SourceTask, Teacher
 from rddl_transfer.policy.tree import Tree, decide
 from rddl_transfer.runtime.action_list import UNLISTED
-from rddl_transfer.simulation.episodes import Actor, noise_from, play
+from rddl_transfer.simulation.episodes import Actor, noise_from, returns
 
 LEAF_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 ROUNDS_FOR_EACH_SIZE = 2
@@ -91,10 +91,8 @@ class Extractor:
         """The mean return from the start state and from elsewhere, on the same noise for every policy."""
         generator, simulator = np.random.default_rng(1), self._task.simulator
         starts = self._starts(JUDGED_STEPS, generator)
-        moments = play(
-            simulator, starts, actor, noise_from(generator, simulator, len(starts)), self._task.length
-        )
-        totals = sum(simulator.EPISODE_DISCOUNT**step * moment.rewards for step, moment in enumerate(moments))
+        noise = noise_from(generator, simulator, len(starts))
+        totals = returns(simulator, starts, actor, noise, self._task.length)
         return np.nan_to_num(totals).reshape(2, -1).mean(axis=1)
 
     def _visit(self, actor: Actor, steps: int = GATHERED_STEPS) -> tuple[np.ndarray, np.ndarray]:

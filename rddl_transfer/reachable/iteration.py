@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.ranges import largest_finite
 from rddl_transfer.reachable.exploration import Exploration
 from rddl_transfer.runtime.lookahead import PAIRS_AT_ONCE
 from rddl_transfer.runtime.objective import Objective
@@ -167,7 +168,3 @@ def _converged(
         if tail <= (AIMED_TAIL if count < HURRIED_SHARE * most_backups else WIDEST_TAIL) * largest:
             return lower, max(largest, largest_finite(following)), float(tail)
     raise NotSymbolic(f"its values do not settle within the budget of {most_backups:,} backups")
-
-
-def largest_finite(values: np.ndarray) -> float:
-    return float(np.abs(values).max(initial=0.0, where=np.isfinite(values)))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.ranges import largest_finite
 from rddl_transfer.reachable.budget import Budget
 from rddl_transfer.reachable.exploration import Exploration
-from rddl_transfer.reachable.iteration import largest_finite
 from rddl_transfer.reachable.steps import StepModel
 from rddl_transfer.runtime.action_list import ActionList
 from rddl_transfer.runtime.lookahead import PAIRS_AT_ONCE

@@ -12,12 +12,13 @@ import numpy as np
 
 from rddl_transfer.codegen.spaces import action_space
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.ranges import largest_finite
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.reachable.acting import Acting
 from rddl_transfer.reachable.budget import Budget
 from rddl_transfer.reachable.exploration import Exploration, search
-from rddl_transfer.reachable.iteration import Backup, Backups, Greedy, Values, iterate, largest_finite
+from rddl_transfer.reachable.iteration import Backup, Backups, Greedy, Values, iterate
 from rddl_transfer.reachable.rewards import pair_rewards
 from rddl_transfer.reachable.steps import StepModel
 from rddl_transfer.reachable.storing import Store

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rddl_transfer.reachable.iteration import largest_finite
+from rddl_transfer.meaning.ranges import largest_finite
 from rddl_transfer.runtime.state_codes import StateCodes, sortable
 from rddl_transfer.runtime.state_tables import StateIndex, StateTable
 

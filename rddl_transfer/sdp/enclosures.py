@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -82,8 +81,3 @@ def extremes(ends: Ends, slopes: Slopes) -> tuple[np.ndarray | float, np.ndarray
         products = [np.where(slope == 0, 0.0, end) * slope for end in ends[fluent]]
         low, high = low + np.minimum(*products), high + np.maximum(*products)
     return low, high
-
-
-def largest_finite(values: np.ndarray) -> float:
-    largest = max(values.max(initial=0), -values.min(initial=0))
-    return float(largest if math.isfinite(largest) else np.abs(values[np.isfinite(values)]).max(initial=0))

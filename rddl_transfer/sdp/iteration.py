@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.ranges import largest_finite
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.sdp.cell_model import CellModel
-from rddl_transfer.sdp.enclosures import Enclosure, extremes, largest_finite
+from rddl_transfer.sdp.enclosures import Enclosure, extremes
 from rddl_transfer.sdp.rounding import steps_until
 
 # The width of the tail at which iteration stops, as a share of the largest value.

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.meaning.ranges import largest_finite
 from rddl_transfer.model.dynamics import name_of
 from rddl_transfer.runtime.tables import Table
 from rddl_transfer.sdp.bellman import OVERHEAD_OF_A_BACKUP, Bellman
 from rddl_transfer.sdp.budget import Meter
 from rddl_transfer.sdp.cell_model import CellModel
-from rddl_transfer.sdp.enclosures import Enclosure, largest_finite
+from rddl_transfer.sdp.enclosures import Enclosure
 from rddl_transfer.sdp.iteration import UNBOUNDED, Iterated
 from rddl_transfer.sdp.layout import TableLayout
 from rddl_transfer.sdp.partition import blocks

@@ -53,10 +53,12 @@ def play(
         states = following if alive.all() else np.where(alive[:, None], following, states)
 
 
-def returns(simulator: Simulator, starts: np.ndarray, actor: Actor, noise: Noise) -> np.ndarray:
-    """Each episode's return, with the instance's own horizon and discount."""
+def returns(
+    simulator: Simulator, starts: np.ndarray, actor: Actor, noise: Noise, steps: int | None = None
+) -> np.ndarray:
+    """Each episode's return, with the instance's own discount, over its horizon or so many `steps`."""
     total = np.zeros(len(starts))
-    for step, moment in enumerate(play(simulator, starts, actor, noise, simulator.HORIZON)):
+    for step, moment in enumerate(play(simulator, starts, actor, noise, steps or simulator.HORIZON)):
         total += simulator.EPISODE_DISCOUNT**step * moment.rewards
     return total
 

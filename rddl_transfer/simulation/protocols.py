@@ -75,9 +75,3 @@ class Bound(TaskModule, Protocol):
     ) -> np.ndarray: ...
 
     def parts(self) -> Sequence[Sequence[Part]]: ...
-
-
-class SolvedBound(Bound, Protocol):
-    def upper_bound(
-        self, states: ArrayLike, actions: ArrayLike | None = None, steps_left: ArrayLike | None = None
-    ) -> np.ndarray: ...

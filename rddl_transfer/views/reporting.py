@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rddl_transfer.arguments import PathLike
 from rddl_transfer.errors import InputError
 from rddl_transfer.runner.runs.folder import Run
 from rddl_transfer.runner.runs.verdicts import read_verdicts
@@ -16,7 +16,6 @@ from rddl_transfer.simulation.comparison import NORMAL_QUANTILE, Estimate
 from rddl_transfer.store.folders import check_view, write_view
 from rddl_transfer.views.statistics import Curve, curves_of, estimate_in, over_seeds, references_of
 
-PathLike = str | os.PathLike[str]
 # A curve has arrived when it comes this share of the way, and stays above the second share from then on.
 REACHED, HELD = 0.95, 0.9
 # A curve has some thirty points, so a dip within this many standard errors is no fall.
