@@ -10,6 +10,7 @@ import traceback
 import warnings
 from collections import Counter
 from functools import cache, lru_cache
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,18 @@ class Oracle(reference.Branching):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self.cpfs = [cpf for cpf in self.cpfs if not cpf[0].startswith("wish-")]
+        # The states from which a step has computed an int past the limit.
+        self.wide, self.entered = set(), None
+
+    def enter(self, state):
+        super().enter(state)
+        self.entered = state
+
+    def _sample(self, expr, subs):
+        value = super()._sample(expr, subs)
+        if np.asarray(value).dtype.kind == "i" and (np.abs(np.asarray(value, float)) >= 2**53).any():
+            self.wide.add(self.entered)
+        return value
 
     def _sample_random(self, expr, subs):
         name = expr.etype[1]
@@ -93,12 +106,14 @@ def check(seed, folder):
         solved.legal = np.array(
             [[outcomes(s, a) is not None for a in range(len(bound.ACTIONS))] for s in solved.states]
         )
-        check_steps(artifact.simulator, solved, outcomes, task.has_noise)
+        overflows = check_steps(artifact.simulator, solved, outcomes, task.has_noise, oracle.wide)
         check_policy(bound, solved, oracle)
         if seed % 8 == 2:
             check_diff(artifact, solved, oracle)
     if not np.isfinite(solved.rewards[solved.legal]).all():
         return check_undefined(bound, solved)
+    if overflows:
+        return check_overflow(artifact, solved, folder)
     check_bound(bound, solved, is_tight=not task.is_wild)
     if bound.GUARANTEE == "proven" and seed % 8 < 2:
         best = rddl_transfer.solve(artifact.path, output=folder / "best", objective=objective)
@@ -133,8 +148,11 @@ def bound_of(artifact):
     return artifact.bound
 
 
-def check_steps(simulator, solved, outcomes, has_noise):
-    """Every sampled step is one of pyRDDLGym's, to the last bit, and comes about as often."""
+def check_steps(simulator, solved, outcomes, has_noise, wide):
+    """Every sampled step is one of pyRDDLGym's, to the last bit, and comes about as often.
+
+    Only where pyRDDLGym met an int past the limit may it pay NaN instead. Whether any did is returned.
+    """
     assert (simulator.legal_actions(solved.array) == solved.legal).all()
     states, actions = np.nonzero(solved.legal)
     following, rewards, ended = simulator.step(
@@ -144,7 +162,11 @@ def check_steps(simulator, solved, outcomes, has_noise):
     rows = np.column_stack(
         [ended, np.where(ended[:, None], 0.0, following), np.where(has_noise, 0.0, rewards)]
     )
-    for state, action, seen in zip(states, actions, rows.reshape(len(states), SAMPLES, -1)):
+    is_wide = np.array([solved.states[state] in wide for state in states], bool)
+    overflows = is_wide & np.isnan(rewards).reshape(len(states), SAMPLES).any(axis=1)
+    for state, action, seen in compress(
+        zip(states, actions, rows.reshape(len(states), SAMPLES, -1)), ~overflows
+    ):
         expected = Counter()
         for chance, reward, after in outcomes(solved.states[state], action):
             expected[as_key([after is None, *(after or nowhere), 0 if has_noise else reward])] += chance
@@ -153,6 +175,7 @@ def check_steps(simulator, solved, outcomes, has_noise):
         tails = np.minimum(bdtr(counts, SAMPLES, chances), bdtrc(counts - 1, SAMPLES, chances))
         where = solved.states[state], simulator.ACTIONS[action], expected
         assert counts.sum() == SAMPLES and tails.min() > UNLIKELY, (*where, np.unique(seen, axis=0)[:9])
+    return overflows.any()
 
 
 def check_policy(bound, solved, oracle):
@@ -173,6 +196,18 @@ def check_undefined(bound, solved):
         assert not np.isnan(claims).any() and (claims < np.inf).all()
         assert not np.isfinite(claims[solved.legal & (solved.rewards == -np.inf)]).any()
     return "undefined"
+
+
+def check_overflow(artifact, solved, folder):
+    """No bound rests on a step in which pyRDDLGym's ints wrap around."""
+    assert artifact.bound.GUARANTEE != "proven"
+    objective = artifact.manifest["objective"]
+    bound = bound_of(
+        rddl_transfer.solve(artifact.path, output=folder / "best", objective=objective, effort=0.01)
+    )
+    for steps, truth in policy_values(bound, solved).items() if bound.GUARANTEE == "proven" else ():
+        assert_below(bound.lower_bound(solved.array, steps_left=steps), truth, solved.legal)
+    return "overflowing"
 
 
 def true_values(bound, solved, value_of):

@@ -18,8 +18,8 @@ STEPS = np.arange(2000)
 FLAG = "hit : { state-fluent, bool, default = false };"
 
 
-def counter(start=0):
-    return f"n : {{ state-fluent, int, default = {start} }};"
+def counter(start=0, name="n"):
+    return f"{name} : {{ state-fluent, int, default = {start} }};"
 
 
 def compile_fault(folder, case, weight=1.0):
@@ -177,6 +177,46 @@ def test_ints_past_what_floats_hold_are_refused(tmp_path, start, cpf, reward, mo
         compile_small(
             tmp_path, counter(start), f"n' = {cpf};", f"K * ({reward})", more, policy=f"go = {policy};"
         )
+
+
+LOCK = (
+    "k' = if (k >= 14) then k else if (go == (mod[k, 3] == 0)) then k + 1 else 0;"
+    "n' = if (k >= 14) then (n + 1) * 4294967296 * (n + 1) - 1 else n;"
+)
+# Tasks that pass the walks from the start, each with a valid state from which an int wraps around.
+WRAPPING = {
+    "cast": (counter(), "n' = n;", "K * abs[ceil[fmod[1.0, 2.0 - n]]]", within(0, 2, "n"), [2]),
+    "real cast": (real("x", 1.0), "x' = x;", "K * (floor[sqrt[x]] - 1 < 0)", within(-1, 2, "x"), [-1]),
+    "clamped": (counter(1), "n' = n;", "K * min[1, max[0, floor[1 / n] - 1] + 1]", within(0, 2, "n"), [0]),
+    "kept cast": (FLAG + counter(), "hit' = hit; n' = floor[1 / ~hit];", "K * (n - 1 < 5)", "", [1, 0]),
+    "doubling": (counter(), "n' = if (go) then 2 * n else n + n;", "K * (n > 0)", "", [2**55]),
+    "two": (counter() + counter(name="m"), "n' = 99 * m; m' = 99 * n;", "K * (n > 0)", "", [1, 1]),
+    "lock": (counter(name="k") + counter(), LOCK, "K * (n >= 0)", within(0, 14, "k"), [12, 0]),
+}
+
+
+@pytest.mark.parametrize("name", WRAPPING)
+def test_no_bound_rests_on_an_int_that_wraps_around(tmp_path, name):
+    *task, state = WRAPPING[name]
+    rule = "go = mod[k, 3] == 0;" if name == "lock" else "go = true;"
+    compiled = compile_small(tmp_path, *task, policy=rule, objective="episode")
+    solved = rddl_transfer.solve(compiled.path, output=tmp_path / "solved", effort=0.01)
+    for artifact in (compiled, solved):
+        bound, oracle = artifact.bound, reference.branching(artifact)
+        oracle.enter(state)
+        truth = 0.0
+        for step in range(bound.HORIZON):
+            (action,) = bound.source_action([oracle.row(oracle.subs)], steps_left=bound.HORIZON - step)
+            with np.errstate(all="ignore"):
+                truth += (
+                    DISCOUNT**step * oracle.step(oracle.prepare_actions_for_sim(bound.ACTIONS[action]))[1]
+                )
+        assert bound.lower_bound([state], bound.source_action([state]))[0] <= truth + 1e-9 * abs(truth)
+
+
+def test_an_unbounded_int_that_no_step_multiplies_is_still_proven(tmp_path):
+    cpf = "n' = n - min[n, 2] + 3 * go - 3 * (n > 4);"
+    assert_exact_at_start(compile_small(tmp_path, counter(1), cpf, "K * (n > 2)"))
 
 
 @pytest.mark.parametrize(

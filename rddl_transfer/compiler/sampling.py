@@ -46,7 +46,7 @@ def sampled_values(
         return [Sampled(None) for _ in rewards]
     roots = list(map(combine, rewards))
     next_state = _next_state(roots, rules, dynamics)
-    step = step_function(dynamics, roots, next_state)
+    step = step_function(dynamics, list(map(dynamics.guarded, roots)), next_state)
     size = len(postorder([*next_state.values(), *roots]))
     affordable = max(MOST_OPERATIONS // (size + STEP_OVERHEAD), ALWAYS_FOLLOWED)
     is_exact = objective.is_episode and objective.horizon <= affordable and not step.noise

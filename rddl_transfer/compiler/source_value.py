@@ -60,7 +60,7 @@ def _key(terms: Terms, rules: RulePolicy, objective: Objective, budget: Budget) 
 def _dynamics_digest(dynamics: Dynamics) -> str:
     parts = [
         dynamics.states, dynamics.next_state.values(), dynamics.action_fluents, dynamics.action_defaults,
-        dynamics.preconditions, dynamics.invariants, [dynamics.termination],
+        dynamics.preconditions, dynamics.invariants, [dynamics.termination, dynamics.overflow],
     ]  # fmt: skip
     ranges = [tuple(map(float, bounds)) for bounds in dynamics.ranges.values()]
     start = list(map(inexact_start(dynamics).get, dynamics.states))

@@ -11,6 +11,7 @@ from rddl_transfer.compiler.stages import Stages
 from rddl_transfer.emit.modules import load_simulator, simulator_source
 from rddl_transfer.model.diff import Pair
 from rddl_transfer.model.dynamics import Dynamics, ground_dynamics
+from rddl_transfer.model.overflow import watching_ints
 from rddl_transfer.model.regrouping import RewardTerms, reward_terms
 from rddl_transfer.model.terms import Terms, add
 from rddl_transfer.runtime.objective import Objective
@@ -71,7 +72,7 @@ def prepare(paired: Paired, objective_name: str, discount: float | None, stages:
     pair = paired.pair
     objective, notes = _objective(paired, objective_name, discount)
     with stages("ground") as record:
-        dynamics = ground_dynamics(pair.target)
+        dynamics = watching_ints(ground_dynamics(pair.target), [pair])
         terms = reward_terms(pair, dynamics)
         listed = dynamics.joint_actions
         record |= {

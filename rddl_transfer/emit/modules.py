@@ -43,7 +43,7 @@ class Bounds:
 
 
 def simulator_source(dynamics: Dynamics, reward: Expr, objective: Objective) -> str:
-    step = step_function(dynamics, [reward])
+    step = step_function(dynamics, [dynamics.guarded(reward)])
     return _render("simulator.py.jinja", dynamics, objective, ["take_step"], step=step)
 
 

@@ -125,6 +125,8 @@ class Op(IntEnum):
 
 
 COMPARISONS = frozenset({Op.LESS, Op.AT_MOST, Op.EQUAL})
+# The operators whose int result floats may get wrong, once it is large.
+GROWING = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.POW, Op.FLOOR_DIV, Op.INT_MOD})
 # Those that RDDL writes as `name[...]`, and those that RDDL and Python both write between two operands.
 FUNCTIONS = {op.record.spelling: op for op in Op if op.record.spelling.isalpha()}
 INFIX = {op: op.record.spelling for op in Op if op.record.arity == 2 and op not in FUNCTIONS.values()}

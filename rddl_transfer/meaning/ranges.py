@@ -16,6 +16,7 @@ class Range(tuple):
     """`(low, high)`, which cover every value but NaN. Each is a float, or an array for many cases at once.
 
     `undefined` says that the value may be NaN or infinite. Without it, an infinite end means no limit.
+    Of an int, it says that the value may come from a failed cast.
     """
 
     low: Any
@@ -108,7 +109,8 @@ def cast(function: Callable[[Any], Any]) -> Rule:
 
     def rule(x: Range) -> Range:
         may_fail = x.undefined | ((x.high >= -FAILED_CAST) & (x.high < math.inf))
-        return Range(where(may_fail, -math.inf, function(x.low)), greater(function(x.high), FAILED_CAST))
+        low = where(may_fail, -math.inf, function(x.low))
+        return Range(low, greater(function(x.high), FAILED_CAST), may_fail)
 
     return rule
 

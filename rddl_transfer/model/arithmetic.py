@@ -8,15 +8,13 @@ from rddl_transfer.errors import Place
 from rddl_transfer.language import syntax as s
 from rddl_transfer.language.checks import Checker, cpf_name, names_read
 from rddl_transfer.language.task import Task
-from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, Op
+from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, GROWING, Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.expr import TRUE, Expr, constant, node
 from rddl_transfer.model.faults import WIDE_INT, too_wide
 
 # The object that each variable stands for.
 Binding = Mapping[str, str]
-# The operators whose int result floats may get wrong, once it is large.
-GROWING = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.POW, Op.FLOOR_DIV, Op.INT_MOD})
 
 
 class Arithmetic:

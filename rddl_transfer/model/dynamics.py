@@ -14,7 +14,7 @@ from rddl_transfer.language.task import Task, ground_name
 from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.actions import check_supported, joint_actions
-from rddl_transfer.model.expr import FALSE, TRUE, Expr, constant, find
+from rddl_transfer.model.expr import FALSE, TRUE, UNDEFINED, Expr, constant, find
 from rddl_transfer.model.ground import Grounder
 from rddl_transfer.model.intervals import ANYTHING, Interval, Intervals, narrowed, state_ranges
 
@@ -33,6 +33,8 @@ class Dynamics:
     termination: Expr
     ranges: dict[Expr, Interval]
     places: dict[Expr, Place | None]
+    # Whether a step computes an int past 2^53. `watching_ints` sets it, since that takes the rewards.
+    overflow: Expr = FALSE
 
     @property
     def states(self) -> list[Expr]:
@@ -75,6 +77,14 @@ class Dynamics:
                     mask = needed.setdefault(part, np.zeros(len(table), bool))
                     mask[in_doubt[which.ravel() == index]] = True
         return needed
+
+    def computed(self, others: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
+        """What a step computes of its state and action, with `others`, and what of the next state."""
+        return [*self.next_state.values(), *self.preconditions, *others], [*self.invariants, self.termination]
+
+    def guarded(self, reward: Expr) -> Expr:
+        """The reward, or NaN in a step that floats cannot follow."""
+        return a.if_(self.overflow, UNDEFINED, reward)
 
     def action(self, index: int) -> dict[Expr, Expr]:
         values = self.listed_actions[index]

@@ -85,6 +85,13 @@ def detector(faults: Sequence[Fault], roots: Sequence[Expr]) -> Expr:
     return _worst([fold(root, combine, known) for root in roots]) if faults else ZERO
 
 
+def step_detectors(
+    faults: Sequence[Fault], during: Sequence[Expr], after: Sequence[Expr], next_state: Mapping[Expr, Expr]
+) -> list[Expr]:
+    """One for what a step computes on its way, and one for what it then computes of the next state."""
+    return [detector(faults, during), *a.substitute([detector(faults, after)], next_state)]
+
+
 def _worst(numbers: list[Expr]) -> Expr:
     return a.reduce(Op.MAX, list(dict.fromkeys(number for number in numbers if number is not ZERO)) or [ZERO])
 

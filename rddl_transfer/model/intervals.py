@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rddl_transfer.meaning import ranges as r
-from rddl_transfer.meaning.operators import COMPARISONS, Op
+from rddl_transfer.meaning.operators import COMPARISONS, GROWING, Op
 from rddl_transfer.meaning.ranges import ANYTHING, Range
 from rddl_transfer.model.distributions import distribution_of
 from rddl_transfer.model.expr import Expr, fold
@@ -60,7 +60,7 @@ class Intervals:
                 )
                 return r.choice(args[0], *branches)
             case Op.MUL if expr.args[0] is expr.args[1]:
-                return r.square(args[0])
+                return _with_wrapping(expr, r.square(args[0]), args)
             case Op.MUL:
                 for cast, other in ((0, 1), (1, 0)):
                     if expr.args[cast].op is Op.COUNT and len(expr.args[cast].args) == 1:
@@ -69,9 +69,7 @@ class Intervals:
                         )
                         low, high = r.choice(args[cast], when_on, Range(0.0, 0.0))
                         return Range(low, high, args[other].undefined)
-        result = expr.op.record.range(*args)
-        # Overflow aside, which is refused, an int is never undefined.
-        return Range(*result) if expr.type == "int" and result.undefined is not False else result
+        return _with_wrapping(expr, expr.op.record.range(*args), args)
 
     def _given(self, test: Expr, holds: bool, branch: Expr, known: Range, facts: dict[Expr, Range]) -> Range:
         """The range of a branch in the cases that take it."""
@@ -138,6 +136,16 @@ def _as_range(ends: Interval) -> Range:
     if isinstance(ends, Range):
         return ends
     return Range(*(end.astype(float, copy=False) if np.ndim(end) else float(end) for end in ends))
+
+
+def _with_wrapping(expr: Expr, result: Range, operands: list[Range]) -> Range:
+    """Arithmetic on the -2^63 of a failed cast can wrap around to any int. A remainder stays in its range."""
+    if expr.type != "int":
+        return result
+    if expr.op not in GROWING:
+        return Range(result.low, result.high, r.where(result.is_bounded, False, result.undefined))
+    wraps = operands[-1].undefined | (expr.op is not Op.INT_MOD and operands[0].undefined)
+    return Range(r.where(wraps, -np.inf, result.low), r.where(wraps, np.inf, result.high), wraps)
 
 
 def _undefined(constant: Expr) -> Range:

@@ -41,7 +41,7 @@ class Tail:
     ) -> None:
         self._ranges = dynamics.ranges
         self._values: dict[Expr, np.ndarray] = {}
-        draws = _counting_draws([*roots, *(term for term, _ in rewards)])
+        draws = counting_draws([*roots, *(term for term, _ in rewards)])
         # The chance that one draw falls outside its listed values is at most this.
         self.mass = 0.0
         # Take this off a lower value that was computed from the listed values, and add it to an upper one.
@@ -70,7 +70,7 @@ class Tail:
     def range_of(self, root: Expr) -> Range:
         """While each counting draw takes a listed value."""
         ranges = {fluent: self._ranges[fluent] for fluent in fluents_read([root])}
-        listed = {draw: self.values(draw) for draw in _counting_draws([root])}
+        listed = {draw: self.values(draw) for draw in counting_draws([root])}
         return Intervals(ranges | {draw: Range(values[0], values[-1]) for draw, values in listed.items()})(
             root
         )
@@ -89,7 +89,7 @@ class Tail:
     def _largest_size(self, term: Expr) -> float:
         ranges = {fluent: self._ranges[fluent] for fluent in fluents_read([term])}
         unclipped = Intervals(ranges)
-        for whole in [*_counting_draws([term]), *(fluent for fluent in ranges if fluent.type == "int")]:
+        for whole in [*counting_draws([term]), *(fluent for fluent in ranges if fluent.type == "int")]:
             low, high = unclipped(whole)
             ranges[whole] = Range(max(low, -LARGEST_INT), min(high, LARGEST_INT))
         bounds = Intervals(ranges)(term)
@@ -104,6 +104,6 @@ def finite_values(draw: Expr) -> np.ndarray:
     return np.array(possible, float)
 
 
-def _counting_draws(roots: Iterable[Expr]) -> list[Expr]:
+def counting_draws(roots: Iterable[Expr]) -> list[Expr]:
     kinds = {draw: distribution_of(draw) for draw in find([root for root in roots if root.random], Op.DRAW)}
     return [draw for draw, kind in kinds.items() if kind.outcomes and not kind.is_finite]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
+from rddl_transfer.model.overflow import Overflow
 from rddl_transfer.reachable.budget import PAIR_SIZE, Budget
 from rddl_transfer.reachable.forecast import least_size, unseen_states
 from rddl_transfer.reachable.steps import StepModel
@@ -85,7 +86,7 @@ def _all_states(model: StepModel, action_count: int) -> np.ndarray:
 class _Search:
     def __init__(self, model: StepModel, space: ActionList, budget: Budget) -> None:
         self._model, self._space, self._budget = model, space, budget
-        self._transitions = model.transitions
+        self._transitions, self._overflow = model.transitions, Overflow(model.dynamics)
         self._graph = ChanceGraph(model.transitions, budget.spend)
         self.actions = np.unique(model.alike)
         self._action_columns = space.columns(self.actions[:, None])
@@ -158,6 +159,8 @@ class _Search:
 
     def _successors(self, codes: np.ndarray) -> tuple[np.ndarray, Successors]:
         state = self._transitions.codes.columns(codes)
+        if self._overflow.is_possible(dict(zip(self._model.dynamics.states, state))):
+            raise NotSymbolic("an int may pass 2^53 in a state that the start can reach")
         legal = np.ones((len(self.actions), codes.shape[1]), bool)
         if self._space.has_conditions:
             legal = self._space.legal(as_rows(state, codes.shape[1])).T[self.actions]

@@ -14,6 +14,7 @@ from rddl_transfer.model.tails import Tail
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.sdp.boxes import Boxes
 from rddl_transfer.sdp.budget import Meter
+from rddl_transfer.sdp.growth import check_ints
 from rddl_transfer.sdp.outcomes import Draws
 from rddl_transfer.sdp.partition import Cuts, Partition, cells_where, valid_cells
 from rddl_transfer.sdp.regression import Regression
@@ -41,6 +42,7 @@ class CellModel:
         self.action_count = len(subtask.choices.rows)
         cells = check_size([axis.size for axis in subtask.finite_axes])
         meter.check("table values", cells * self.action_count * self.layers)
+        check_ints(subtask)
         self.subtask = subtask = subtask.without_staircases()
         self.tail = Tail(subtask.dynamics, subtask.next_state.values(), subtask.rewards, objective)
         self.partition = Partition(subtask, Draws(self.tail.values), meter, rounds)

@@ -23,6 +23,7 @@ from rddl_transfer.language.parser import parse, parse_setting
 from rddl_transfer.language.task import Task
 from rddl_transfer.model.diff import pair_tasks
 from rddl_transfer.model.dynamics import ground_dynamics
+from rddl_transfer.model.overflow import watching_ints
 from rddl_transfer.runtime.embedded import Embedded
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.store.folders import Arrays
@@ -81,7 +82,8 @@ def shared_solver(plan: Plan, group: int) -> Solver:
     task = pairs[0].target.task
     rewards = [pairs[0].source_reward, *(pair.target_reward for pair in pairs)]
     objective = Objective(OPTIONS.objective, task.discount, task.horizon)
-    return Solver(ground_dynamics(pairs[0].target), objective, rewards, plan.work.effort)
+    dynamics = watching_ints(ground_dynamics(pairs[0].target), pairs)
+    return Solver(dynamics, objective, rewards, plan.work.effort)
 
 
 @lru_cache(maxsize=2 * ROWS_EXPLORED_TOGETHER)
