@@ -149,6 +149,19 @@ def test_a_state_that_becomes_nan(tmp_path, reward, more):
     assert 3 < start_value(artifact) <= 2 * (1 + DISCOUNT) + 1e-12
 
 
+def test_a_solved_policy_takes_nan_of_either_sign_for_one_state(tmp_path):
+    compiled = compile_small(tmp_path, real("x"), "x' = x / x;", "K * go * (x ~= x)", policy="go = false;")
+    bound = rddl_transfer.solve(compiled.path, output=tmp_path / "solved").bound
+    assert [bound.ACTIONS[i] for i in bound.source_action([[math.nan], [-math.nan]])] == [{"go": True}] * 2
+
+
+def test_a_remainder_of_reals_stays_one_in_the_written_diff(tmp_path):
+    artifact = compile_small(tmp_path, counter(), "n' = n;", "K * (fmod[n + 0.0, n] <= 0) + K")
+    diff = reference.simulator(*(artifact.path / "diff" / f"{name}.rddl" for name in ("domain", "instance")))
+    with np.errstate(all="ignore"):
+        assert diff.step(diff.prepare_actions_for_sim({}))[1] == 1
+
+
 @pytest.mark.parametrize("test", ["sqrt[x] == sqrt[x]", "sqrt[x] <= 1 / 0"])
 def test_a_function_of_a_real_fluent_may_be_nan(tmp_path, test):
     artifact = compile_small(tmp_path, real("x", -1.0), "x' = x;", f"K * ({test})", within(-2, 2, "x"))
@@ -179,6 +192,7 @@ def test_ints_past_what_floats_hold_are_refused(tmp_path, start, cpf, reward, mo
         )
 
 
+GUARDED_CAST = "if (abs[ceil[1 / n]] < 9) then ceil[1 / n] else 1"
 LOCK = (
     "k' = if (k >= 14) then k else if (go == (mod[k, 3] == 0)) then k + 1 else 0;"
     "n' = if (k >= 14) then (n + 1) * 4294967296 * (n + 1) - 1 else n;"
@@ -188,6 +202,7 @@ WRAPPING = {
     "cast": (counter(), "n' = n;", "K * abs[ceil[fmod[1.0, 2.0 - n]]]", within(0, 2, "n"), [2]),
     "real cast": (real("x", 1.0), "x' = x;", "K * (floor[sqrt[x]] - 1 < 0)", within(-1, 2, "x"), [-1]),
     "clamped": (counter(1), "n' = n;", "K * min[1, max[0, floor[1 / n] - 1] + 1]", within(0, 2, "n"), [0]),
+    "tested": (counter(1), "n' = n;", f"K * ({GUARDED_CAST})", within(0, 2, "n"), [0]),
     "kept cast": (FLAG + counter(), "hit' = hit; n' = floor[1 / ~hit];", "K * (n - 1 < 5)", "", [1, 0]),
     "doubling": (counter(), "n' = if (go) then 2 * n else n + n;", "K * (n > 0)", "", [2**55]),
     "two": (counter() + counter(name="m"), "n' = 99 * m; m' = 99 * n;", "K * (n > 0)", "", [1, 1]),

@@ -101,4 +101,5 @@ def exact_constant(value: s.Scalar, at: Place | None) -> Expr:
 def _as_real(operand: Expr) -> Expr:
     if operand.is_constant:
         return constant(float(operand.payload))
-    return node(Op.MUL, (constant(1.0), a.number(operand)), "real")
+    # Not `1.0 * n`, which pyRDDLGym leaves an int where n is 0.
+    return node(Op.ADD, (a.number(operand), constant(0.0)), "real")

@@ -191,8 +191,12 @@ def _limited(comparison: Expr, is_true: bool, left: Range, right: Range) -> dict
         # Neither is NaN then, and one that is bounded is not infinite either.
         limits = [Range(at.low, at.high, r.where(at.is_bounded, False, at.undefined)) for at in limits]
     found = {arg: limit for arg, limit in zip(comparison.args, limits) if not arg.is_constant}
-    sizes = {arg.args[0]: limit for arg, limit in found.items() if arg.op is Op.ABS}
-    return {inner: Range(-size.high, size.high, size.undefined) for inner, size in sizes.items()} | found
+    return {arg.args[0]: _of_size(limit) for arg, limit in found.items() if arg.op is Op.ABS} | found
+
+
+def _of_size(size: Range) -> Range:
+    """Only the -2^63 of a failed cast has a negative size."""
+    return Range(r.where(size.low < 0, -np.inf, -size.high), size.high, size.undefined)
 
 
 def _ordered(small: Range, large: Range, is_strict: bool, wholes: list[bool]) -> list[Range]:

@@ -36,9 +36,8 @@ class StateCodes:
                 flags = values.view(np.uint8) * np.uint8(1 << place % 8)
                 gathered[place // 8] = gathered.get(place // 8, np.uint8(0)) | flags
                 continue
-            # Adding 0.0 turns -0.0 into 0.0.
-            numbers = np.asarray(values - self.lows[fluent] + 0.0, float)
-            field = numbers.view(np.uint64) if self.bits[fluent] == WORD_BITS else numbers.astype(np.uint64)
+            numbers = np.asarray(values - self.lows[fluent], float)
+            field = _bits_of(numbers) if self.bits[fluent] == WORD_BITS else numbers.astype(np.uint64)
             codes[place // WORD_BITS] |= field << np.uint64(place % WORD_BITS)
         for byte, flags in gathered.items():
             codes[byte // 8] |= flags.astype(np.uint64) << np.uint64(byte % 8 * 8)
@@ -47,10 +46,10 @@ class StateCodes:
     def from_rows(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The codes of an (N, D) array, and a mask of the rows that have one."""
         lows, largest, is_float, shifts, word_starts = self._layout
-        numbers = states - lows + 0.0
+        numbers = states - lows
         fields = np.fmin(np.fmax(numbers, 0.0), largest).astype(np.uint64)
         fits = ((fields + lows == states) | is_float).all(axis=1)
-        fields[:, is_float] = numbers[:, is_float].view(np.uint64)
+        fields[:, is_float] = _bits_of(numbers[:, is_float])
         return np.bitwise_or.reduceat(fields << shifts, word_starts, axis=1).T, fits
 
     def columns(self, codes: np.ndarray) -> Columns:
@@ -73,6 +72,11 @@ class StateCodes:
         largest = np.where(is_float, 0.0, 2.0**bits - 1)
         word_starts = words.searchsorted(np.arange(self.word_count))
         return np.array(self.lows), largest, is_float, shifts.astype(np.uint64), word_starts
+
+
+def _bits_of(numbers: np.ndarray) -> np.ndarray:
+    """Zero and NaN each come with either sign, and get one code."""
+    return np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64)
 
 
 def sortable(codes: np.ndarray) -> np.ndarray:
