@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from rddl_transfer.errors import Place
 from rddl_transfer.language import syntax as s
@@ -10,7 +11,7 @@ from rddl_transfer.language.checks import Checker, cpf_name, names_read
 from rddl_transfer.language.task import Task
 from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, GROWING, Op
 from rddl_transfer.model import algebra as a
-from rddl_transfer.model.expr import TRUE, Expr, constant, node
+from rddl_transfer.model.expr import TRUE, ZERO, Expr, constant, node
 from rddl_transfer.model.faults import WIDE_INT, too_wide
 
 # The object that each variable stands for.
@@ -22,6 +23,7 @@ class Arithmetic:
         """`real_cpfs` are those behind the real state fluents. `places` gains the int arithmetic."""
         self._task, self._places, self._checker = task, places, Checker(task)
         self._is_int: dict[int, bool] = {}
+        self._zero_has_a_sign = False
         # A policy is grounded without the domain's CPFs, so it must allow for anything.
         is_policy = any(cpf_name(declared) not in task.cpfs for declared in task.of_kind("state-fluent"))
         self._states_may_be_nan = is_policy or any(
@@ -47,8 +49,30 @@ class Arithmetic:
             self._places[result] = written.at
         return result
 
-    def product(self, left: Expr, right: Expr, from_right: bool) -> Expr:
+    @contextmanager
+    def dividing(self, is_divisor: bool) -> Iterator[None]:
+        """A division tells -0.0 from 0.0. So inside a divisor, no zero is simplified away."""
+        before = self._zero_has_a_sign
+        self._zero_has_a_sign |= is_divisor
+        yield
+        self._zero_has_a_sign = before
+
+    def as_written(self, result: Expr, written: s.Node, binding: Binding) -> Expr:
+        """Only a real has a negative zero, so in a divisor one must not turn into an int."""
+        is_lost = self._zero_has_a_sign and result.type == "int" and not self.are_ints([written], binding)
+        return _as_real(result) if is_lost else result
+
+    def infix(self, op: Op, left: Expr, right: Expr) -> Expr:
+        result = a.apply(op, left, right)
+        is_unchanged = op is Op.ADD and result.type == "real" and result in (left, right)
+        return (
+            a.if_(a.equal(result, ZERO), ZERO, result) if self._zero_has_a_sign and is_unchanged else result
+        )
+
+    def product(self, left: Expr, right: Expr, from_right: bool, *, over_objects: bool) -> Expr:
         first, second = (right, left) if from_right else (left, right)
+        if self._zero_has_a_sign and not (over_objects or first.is_constant or first is second):
+            return a.if_(a.equal(first, ZERO), first, a.apply(Op.MUL, left, right))
         # Guarding products of two reals as well would slow every task with non-linear dynamics.
         is_exposed = self._states_may_be_nan and first.type != "real" and second.type == "real"
         return a.product(left, right, from_right=from_right, may_be_nan=is_exposed and not second.is_constant)

@@ -140,7 +140,7 @@ class Grounder:
             yield binding
 
     def _ground(self, root: s.Node, binding: Binding) -> Expr:
-        return self._rules[type(root)](root, binding)
+        return self._arithmetic.as_written(self._rules[type(root)](root, binding), root, binding)
 
     def _all(self, roots: Sequence[s.Node], binding: Binding) -> list[Expr]:
         return [self._ground(root, binding) for root in roots]
@@ -210,7 +210,9 @@ class Grounder:
                 if symbol == "*":
                     result = self._product(result, arg, binding)
                 else:
-                    result = a.apply(ARITHMETIC[symbol], result, self._ground(arg, binding))
+                    with self._arithmetic.dividing(symbol == "/"):
+                        operand = self._ground(arg, binding)
+                    result = self._arithmetic.infix(ARITHMETIC[symbol], result, operand)
                 is_int = is_int and symbol != "/" and self._arithmetic.are_ints([chain.args[0], arg], binding)
                 if is_int:
                     self._arithmetic.watched(result, arg, binding)
@@ -225,7 +227,7 @@ class Grounder:
         for factor in (left, right) if self._owner == (REWARD, ()) else ():
             if factor.is_constant and LARGEST_WEIGHT < abs(factor.payload) < math.inf:
                 raise too_heavy(written.at)
-        return self._arithmetic.product(left, right, from_right)
+        return self._arithmetic.product(left, right, from_right, over_objects=bool(binding))
 
     def _if(self, conditional: s.If, binding: Binding) -> Expr:
         branches, otherwise = conditional.unrolled()
@@ -250,7 +252,11 @@ class Grounder:
         return self._select(subject, members, self._all(values, binding))
 
     def _call(self, call: s.Call, binding: Binding) -> Expr:
-        return self._arithmetic.call(call, self._all(call.args, binding), binding)
+        last = call.args[-1]
+        is_positive = isinstance(last, s.Constant) and last.value >= 0
+        with self._arithmetic.dividing(call.function == "pow" and not is_positive):
+            args = self._all(call.args, binding)
+        return self._arithmetic.call(call, args, binding)
 
     def _new_draw(self, distribution: str, parameters: Sequence[Expr], type_: str, at: Place | None) -> Expr:
         check_constants(DISTRIBUTIONS[distribution], parameters, at)

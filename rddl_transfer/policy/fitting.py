@@ -6,6 +6,8 @@ scikit-learn would take longer to import than a small task takes to solve, and c
 from __future__ import annotations
 
 import heapq
+import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -136,6 +138,8 @@ def _threshold(below: float, above: float) -> float:
     On a lattice of exact floats it is a lattice point, which adds no cut points to the value function.
     Elsewhere it keeps clear of the values seen, so that rounding does not decide the comparison.
     """
+    if math.isinf(above - below):
+        return float(below) if math.isfinite(below) else -sys.float_info.max
     if below * 256 % 1 == 0 and above * 256 % 1 == 0:
         return float(below if below % 1 or above - below <= 1 else (below + above) // 2)
     quarter = (above - below) / 4
