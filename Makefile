@@ -24,6 +24,7 @@ benchmark: $(VENV)/.installed-dev
 
 competition: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/competition.py
+	$(BIN)/python benchmarks/ruts.py
 	$(BIN)/python benchmarks/real_actions.py
 	$(BIN)/python benchmarks/sweep_cost.py
 

@@ -43,5 +43,9 @@ def _pair(row):
     )
 
 
-with Path(__file__).with_name("competition.csv").open() as listing:
-    PAIRS = [_pair(row) for row in csv.DictReader(listing)]
+def read_pairs(name):
+    with Path(__file__).with_name(name).open() as listing:
+        return [_pair(row) for row in csv.DictReader(listing)]
+
+
+PAIRS = read_pairs("competition.csv")

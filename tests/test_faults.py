@@ -118,7 +118,7 @@ UNDEFINED = [
     "floor[gamma[n + 4]] == 6", "pow[n + 0.0, -1] == 0.5", "fmod[pow[2, abs[n]], n] == 0",
     "pow[-n, -3.0] > 0", "1 / (n * (n - 1)) > 0", "1 / mod[n, -2] > 0", "1 / ceil[n / 4] > 0",
     "1 / (n * (-1.5)) > 0", "pow[(n - 1.5) * n, n - 1.0] > 0", "1 / (-(n / 2) + 0.0) > 0",
-    "1 / ((n - 3.0) * (n + 0.0)) > 0", "1 / (-(n + 0.0)) > 0",
+    "1 / ((n - 3.0) * (n + 0.0)) > 0", "1 / (-(n + 0.0)) > 0", "1.0 * floor[sqrt[n]] - 1 < 0",
 ]  # fmt: skip
 CYCLE = "n' = if (n == 2) then -2 else n + 1;"
 
@@ -205,6 +205,13 @@ WRAPPING = {
     "real cast": (real("x", 1.0), "x' = x;", "K * (floor[sqrt[x]] - 1 < 0)", within(-1, 2, "x"), [-1]),
     "clamped": (counter(1), "n' = n;", "K * min[1, max[0, floor[1 / n] - 1] + 1]", within(0, 2, "n"), [0]),
     "tested": (counter(1), "n' = n;", f"K * ({GUARDED_CAST})", within(0, 2, "n"), [0]),
+    "branch": (
+        counter(1),
+        "n' = n;",
+        "K * abs[if (n > 1) then 0.5 else ceil[1 / n]]",
+        within(0, 2, "n"),
+        [0],
+    ),
     "kept cast": (FLAG + counter(), "hit' = hit; n' = floor[1 / ~hit];", "K * (n - 1 < 5)", "", [1, 0]),
     "doubling": (counter(), "n' = if (go) then 2 * n else n + n;", "K * (n > 0)", "", [2**55]),
     "two": (counter() + counter(name="m"), "n' = 99 * m; m' = 99 * n;", "K * (n > 0)", "", [1, 1]),

@@ -68,6 +68,7 @@ def plus_loss(batch, outputs, next_outputs):
     following = torch.maximum(
         q(next_outputs, batch["next_of_source"], batch["next_gains"]), batch["next_proven"]
     )
+    following = following.minimum((batch["next_of_source"] + batch["next_gains"]).relu() + batch["ceiling"])
     g, k = outputs[..., :-4], outputs[..., -1:]
     target = backup(following, batch) - (1 - k) * batch["surprise"]
     error = taken(q(outputs, batch["of_source"], batch["gain"]), batch) - target
@@ -89,6 +90,8 @@ def test_each_methods_gradient(compiled, name, loss):
     outputs, next_outputs = (noise(2, 64, method.outputs, seed=seed) * sizes for seed in (1, 2))
     outputs.requires_grad_()
     batch = {key: value.clone() for key, value in batch.items()}
+    highest = learner.replay.fields["reward"].max(axis=1, keepdims=True, initial=0)
+    batch["ceiling"] = torch.from_numpy(highest) / (1 - learner.problem.objective.discount)
     loss(batch, outputs, next_outputs).backward()
     with torch.inference_mode():
         ours = method.loss_gradient(batch, outputs.detach().clone(), next_outputs.clone())

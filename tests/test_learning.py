@@ -6,8 +6,9 @@ import pytest
 import rddl_transfer
 from brute_force import Solved
 from hand_models import solve
-from helpers import bundled, compile_small, within, write_policy
+from helpers import bundled, bundled_policy, compile_small, within, write_policy
 from rddl_transfer.runner.learning.learner import Learner
+from rddl_transfer.runner.methods.exploration import CountedExploration
 from rddl_transfer.runner.methods.registry import METHOD_CLASSES
 from rddl_transfer.runner.runs.bundle import Bundle
 from rddl_transfer.runner.runs.trained import load_trained
@@ -89,6 +90,29 @@ def test_md_dqn_plus_finds_a_goal_where_the_source_policy_never_goes(tmp_path):
     run = rddl_transfer.train(artifact, tmp_path / "run", seeds=4, episodes=70)
     optimal, _ = solve("pick_and_place", moved, artifact.bound.ACTIONS).episode_returns(20)
     assert mean_return(run, "md-dqn-plus", [0]) == 0 and mean_return(run, "md-dqn-plus", [70]) > 0.9 * optimal
+
+
+def test_md_dqn_plus_does_not_diverge_on_a_reward_far_larger_than_the_source_policy_earns(tmp_path):
+    far = {"LEFT(far)": 4.0, "RIGHT(far)": 5.0, "TOP(far)": 6.0, "PAY(near)": 0.1, "PAY(far)": 2.0}
+    files, policy = bundled("pick_and_place")[:2], bundled_policy("pick_and_place")
+    artifact = rddl_transfer.compile(*files, set=far, policy=policy, output=tmp_path / "artifact")
+    run = rddl_transfer.train(artifact, tmp_path / "run", seeds=12, episodes=100)
+    solved = solve("pick_and_place", far, artifact.bound.ACTIONS)
+    values = [load_trained(run, "md-dqn-plus", seed).q_values(solved.array) for seed in range(12)]
+    assert np.median(values, axis=(1, 2)).max() < 2 * solved.q_optimal().max()
+
+
+def test_expeditions_reach_a_state_that_only_one_long_chain_of_actions_leads_to(tmp_path):
+    """A wrong step resets the count, so random steps would get there once in 2,000 episodes."""
+    cpf = "n' = if (n == 11 | go == (mod[n, 3] == 0)) then min[n + 1, 11] else 0;"
+    artifact = compile_small(
+        tmp_path, COUNTER, cpf, "K * (n' == 11)", within(0, 11, "n"), policy="go = n > 0;"
+    )
+    learner = Learner(CountedExploration(Bundle.of(artifact).problem()), Settings(), range(8), 60)
+    while not learner.is_finished:
+        learner.advance(100)
+    rewards = learner.replay.fields["reward"][:, : learner.steps, 0]
+    assert (np.ptp(rewards, axis=1) > 0).all()
 
 
 def test_ppr_reuses_the_source_policy(compiled):

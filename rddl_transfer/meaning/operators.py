@@ -125,6 +125,7 @@ class Op(IntEnum):
 
 
 COMPARISONS = frozenset({Op.LESS, Op.AT_MOST, Op.EQUAL})
+CASTS = frozenset({Op.SGN, Op.ROUND, Op.FLOOR, Op.CEIL})
 # The operators whose int result floats may get wrong, once it is large.
 GROWING = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.ABS, Op.POW, Op.FLOOR_DIV, Op.INT_MOD})
 # Those that RDDL writes as `name[...]`, and those that RDDL and Python both write between two operands.

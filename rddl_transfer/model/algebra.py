@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rddl_transfer.meaning.operators import COMPARISONS, WIDEST, Op
+from rddl_transfer.meaning.operators import CASTS, COMPARISONS, WIDEST, Op
 from rddl_transfer.model.expr import FALSE, ONE, TRUE, ZERO, Expr, constant, fold, node
 
 LONGEST_FLATTENED = 64
@@ -152,11 +152,13 @@ def _result_type(op: Op, left: Expr, right: Expr) -> str:
 
 def _without_constant(op: Op, left: Expr, right: Expr) -> Expr | None:
     known, other = (left, right) if left.is_constant else (right, left)
-    if known.payload == 0:
-        if op is Op.ADD or (op is Op.SUB and known is right):
-            return other
-        if op is Op.MUL and not other.partial:
-            return ZERO
+    if known.payload == 0 and op is Op.MUL and not other.partial:
+        return ZERO
+    # A failed cast wraps around as an int, and not as a real.
+    if known.type == "real" and other.op in CASTS:
+        return None
+    if known.payload == 0 and (op is Op.ADD or (op is Op.SUB and known is right)):
+        return other
     if known.payload == 1 and (op is Op.MUL or (op is Op.DIV and known is right)):
         return other
     return None

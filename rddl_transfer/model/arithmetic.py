@@ -11,6 +11,7 @@ from rddl_transfer.language.checks import Checker, cpf_name, names_read
 from rddl_transfer.language.task import Task
 from rddl_transfer.meaning.operators import COMPOSED, FUNCTIONS, GROWING, Op
 from rddl_transfer.model import algebra as a
+from rddl_transfer.model.casts import computes_on_a_cast
 from rddl_transfer.model.expr import TRUE, ZERO, Expr, constant, node
 from rddl_transfer.model.faults import WIDE_INT, too_wide
 
@@ -40,13 +41,18 @@ class Arithmetic:
                 return False
         return True
 
-    def watched(self, result: Expr, written: s.Node, binding: Binding) -> Expr:
-        """If `written` is int arithmetic, which floats follow only so far, its place is kept."""
+    def watched(self, result: Expr, written: s.Node, binding: Binding, *, is_int: bool = True) -> Expr:
+        """If `written` is int arithmetic, which floats follow only so far, its place is kept.
+
+        It is none if `is_int` is false, unless pyRDDLGym holds its operands as ints all the same.
+        """
         if result.is_constant:
-            if abs(result.payload) >= WIDE_INT and self.are_ints([written], binding):
+            if is_int and abs(result.payload) >= WIDE_INT and self.are_ints([written], binding):
                 raise too_wide("this int is", written.at)
-        elif result.op in GROWING and result not in self._places and self.are_ints([written], binding):
-            self._places[result] = written.at
+        elif result.op in GROWING and result not in self._places:
+            is_int = is_int and self.are_ints([written], binding)
+            if is_int or computes_on_a_cast(result):
+                self._places[result] = written.at
         return result
 
     @contextmanager

@@ -53,7 +53,7 @@ def wide_ints(roots: Sequence[Expr], places: Places, ranges: Mapping[Expr, Inter
     certain, possible = [], []
     for expr in ints:
         if range_of(expr).size >= WIDE_INT:
-            condition = a.not_(a.apply(Op.LESS, a.apply(Op.ABS, expr), constant(WIDE_INT)))
+            condition = a.apply(Op.AT_MOST, constant(WIDE_INT), a.apply(Op.ABS, expr))
             operands = [range_of(arg) for arg in expr.args]
             if expr.op is not Op.DRAW and all(x.is_bounded and not x.undefined for x in operands):
                 certain.append(

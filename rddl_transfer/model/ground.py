@@ -214,8 +214,7 @@ class Grounder:
                         operand = self._ground(arg, binding)
                     result = self._arithmetic.infix(ARITHMETIC[symbol], result, operand)
                 is_int = is_int and symbol != "/" and self._arithmetic.are_ints([chain.args[0], arg], binding)
-                if is_int:
-                    self._arithmetic.watched(result, arg, binding)
+                self._arithmetic.watched(result, arg, binding, is_int=is_int)
         return result
 
     def _product(self, left: Expr, written: s.Node, binding: Binding) -> Expr:

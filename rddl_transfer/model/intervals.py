@@ -10,6 +10,7 @@ import numpy as np
 from rddl_transfer.meaning import ranges as r
 from rddl_transfer.meaning.operators import COMPARISONS, GROWING, Op
 from rddl_transfer.meaning.ranges import ANYTHING, Range
+from rddl_transfer.model.casts import computes_on_a_cast
 from rddl_transfer.model.distributions import distribution_of
 from rddl_transfer.model.expr import Expr, fold
 
@@ -140,12 +141,13 @@ def _as_range(ends: Interval) -> Range:
 
 def _with_wrapping(expr: Expr, result: Range, operands: list[Range]) -> Range:
     """Arithmetic on the -2^63 of a failed cast can wrap around to any int. A remainder stays in its range."""
-    if expr.type != "int":
+    if expr.type != "int" and (result.undefined is False or not computes_on_a_cast(expr)):
         return result
     if expr.op not in GROWING:
         return Range(result.low, result.high, r.where(result.is_bounded, False, result.undefined))
     wraps = operands[-1].undefined | (expr.op is not Op.INT_MOD and operands[0].undefined)
-    return Range(r.where(wraps, -np.inf, result.low), r.where(wraps, np.inf, result.high), wraps)
+    undefined = wraps if expr.type == "int" else result.undefined
+    return Range(r.where(wraps, -np.inf, result.low), r.where(wraps, np.inf, result.high), undefined)
 
 
 def _undefined(constant: Expr) -> Range:

@@ -12,7 +12,7 @@ from rddl_transfer.runner.runs.folder import CURVES, Cohort, Run
 from rddl_transfer.runner.settings import EVALUATE_EVERY
 from rddl_transfer.store.folders import Arrays, npz_bytes, read_npz, write_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # All that a finished checkpoint holds.
 SUMMARY_NAMES = ("curve", "finished", "seconds", "rollout_steps", "rollout_seconds")
 # The columns of "curve".

@@ -1,4 +1,4 @@
-"""An unfinished checkpoint of format version 1, as version 2 would have written it."""
+"""An unfinished checkpoint of an earlier format version, as the current one would have written it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import torch
 
 from rddl_transfer.runner.learning.learner import Learner
 from rddl_transfer.runner.learning.network import Stack
+from rddl_transfer.runner.methods.exploration import own_novelty
 from rddl_transfer.runner.methods.plus import MdDqnPlus
 from rddl_transfer.runner.runs.weights import VALUE_GATE, VERSION_1_VALUE_GATE_GAIN
 from rddl_transfer.runtime.trained import RANKING_GATE_GAIN
@@ -14,9 +15,21 @@ from rddl_transfer.store.folders import Arrays
 
 
 def migrated(checkpoint: Arrays, learner: Learner) -> Arrays:
-    """`learner` has not begun, and lends its empty counts to what version 1 did not keep."""
-    if checkpoint["format_version"] > 1:
+    """`learner` has not begun, and lends its empty counts to what an earlier version did not keep."""
+    version = checkpoint["format_version"]
+    arrays = _from_version_1(checkpoint, learner) if version == 1 else checkpoint
+    return _from_version_2(arrays, learner) if version <= 2 else arrays
+
+
+def _from_version_2(checkpoint: Arrays, learner: Learner) -> Arrays:
+    if not isinstance(learner.method, MdDqnPlus):
         return checkpoint
+    highest = checkpoint["replay_reward"].max(axis=(1, 2), initial=0).astype(float)
+    derived = {"novelty": own_novelty(checkpoint["visits"]), "highest_reward": highest}
+    return learner.method.memory() | checkpoint | derived
+
+
+def _from_version_1(checkpoint: Arrays, learner: Learner) -> Arrays:
     arrays = learner.snapshot() | {name.replace("floor_", "bound_"): checkpoint[name] for name in checkpoint}
     if "floor_row_keys" in checkpoint:
         arrays["bound_steps_left"] = np.ones(checkpoint["floor_row_keys"].shape, np.int64)

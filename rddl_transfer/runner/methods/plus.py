@@ -54,6 +54,13 @@ class MdDqnPlus(CountedExploration):
     def attach(self, replay: Replay, settings: Settings) -> None:
         super().attach(replay, settings)
         self._noise = torch.zeros(len(replay.rows), 1, 1, device=replay.device)
+        self._keep_highest(np.zeros(len(replay.rows)))
+
+    def _keep_highest(self, rewards: np.ndarray) -> None:
+        """Each seed's highest reward so far, and the return of getting that in every step."""
+        objective, self._highest = self.problem.objective, rewards
+        ceiling = rewards * objective.total_weight(objective.horizon)
+        self._ceiling = torch.tensor(ceiling[:, None, None], dtype=torch.float32, device=self._noise.device)
 
     def initialise(
         self, network: Stack, sizes: Sequence[int], generators: Sequence[np.random.Generator]
@@ -76,8 +83,11 @@ class MdDqnPlus(CountedExploration):
 
     def remember(self, step: Transition) -> dict[str, np.ndarray]:
         self._steps = step.number + 1
+        if (step.scaled_rewards > self._highest).any():
+            self._keep_highest(np.fmax(self._highest, step.scaled_rewards))
         before, after, taken = step.before.prior, step.after.prior, (self._seeds, step.actions)
-        fields = {"of_source": before.of_source.clip(min=0), "gain": before.gains[taken]}
+        fields = super().remember(step)
+        fields |= {"of_source": before.of_source.clip(min=0), "gain": before.gains[taken]}
         fields |= {"next_of_source": after.of_source, "next_gains": after.gains}
         if self._prior.is_proven:
             fields["next_proven"] = after.proven
@@ -91,8 +101,10 @@ class MdDqnPlus(CountedExploration):
         """Of (error^2 + pull * |g|^2) / 2, where error = Q - (y - (1 - k) * surprise), with no floor on Q."""
         taken, surprise = batch["action"].long(), batch["surprise"]
         following = PriorValues(batch["next_of_source"], batch["next_gains"], batch.get("next_proven"))
+        # A gate multiplies f, so an error that is bootstrapped could grow without end.
+        ceiling = following.gains.add(following.of_source).relu_().add_(self._ceiling)
         # The plain target y: clipping it, as Algorithm 1 does, would lift the fixed point above Q*.
-        target = self.target(batch, corrected(next_outputs, following))
+        target = self.target(batch, corrected(next_outputs, following).clamp_(max=ceiling))
 
         g, w, u, v, k = outputs.split(self._widths, 2)
         value_trust = 1 - w
@@ -118,9 +130,10 @@ class MdDqnPlus(CountedExploration):
         return noise.mul_(self._precision / self._steps).clamp_(max=1 / self.problem.actions)
 
     def memory(self) -> Arrays:
-        return super().memory() | {"noise": self._noise.cpu().numpy()}
+        return super().memory() | {"noise": self._noise.cpu().numpy(), "highest_reward": self._highest}
 
     def recall(self, arrays: Arrays) -> None:
         super().recall(arrays)
         self._steps = int(arrays["steps"])
         self._noise.copy_(torch.from_numpy(arrays["noise"].copy()))
+        self._keep_highest(arrays["highest_reward"])
