@@ -157,11 +157,12 @@ def test_a_solved_policy_takes_nan_of_either_sign_for_one_state(tmp_path):
     assert [bound.ACTIONS[i] for i in bound.source_action([[math.nan], [-math.nan]])] == [{"go": True}] * 2
 
 
-def test_a_remainder_of_reals_stays_one_in_the_written_diff(tmp_path):
-    artifact = compile_small(tmp_path, counter(), "n' = n;", "K * (fmod[n + 0.0, n] <= 0) + K")
+@pytest.mark.parametrize("zero", ["fmod[n + 0.0, n] <= 0", "2.0 * floor[1 / n] + 1 - 2.0 * floor[1 / n]"])
+def test_the_written_diff_keeps_what_an_undefined_value_does(tmp_path, zero):
+    artifact = compile_small(tmp_path, counter(), "n' = n;", f"K * ({zero})")
     diff = reference.simulator(*(artifact.path / "diff" / f"{name}.rddl" for name in ("domain", "instance")))
     with np.errstate(all="ignore"):
-        assert diff.step(diff.prepare_actions_for_sim({}))[1] == 1
+        assert diff.step(diff.prepare_actions_for_sim({}))[1] == 0
 
 
 @pytest.mark.parametrize("test", ["sqrt[x] == sqrt[x]", "sqrt[x] <= 1 / 0"])

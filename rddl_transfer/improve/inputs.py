@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from rddl_transfer.improve.effects import Literals, conjunctions, literals, places_of_flags
 from rddl_transfer.improve.sites import Port, Sites
 from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
@@ -11,6 +12,7 @@ from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import find
 from rddl_transfer.runtime.learned import CLOCK_INPUTS, Encoder
 from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.runtime.offers import Conjunctions
 
 # An int with up to so many values gets an input for each, beside the one for its size.
 MOST_INT_VALUES = 16
@@ -40,7 +42,7 @@ def encoder_for(dynamics: Dynamics, objective: Objective, seen: np.ndarray) -> E
         numbers=np.array(numbers, int),
         centres=centres,
         gains=1 / spreads,
-        conjunctions=_conjunctions(dynamics, flags),
+        conjunctions=_conjunctions(dynamics),
         horizon=objective.horizon,
         is_stationary=not objective.is_episode,
     )
@@ -52,26 +54,17 @@ def input_ports(encoder: Encoder, dynamics: Dynamics, sites: Sites) -> list[Port
         *(sites.port(fluents[row], "flag") for row in encoder.flags),
         *(sites.port(fluents[row], value) for row, value in zip(encoder.tested, encoder.tested_values)),
         *(sites.port(fluents[row], "number") for row in encoder.numbers),
-        *((None, None) for _ in encoder.conjunctions),
+        *((None, None) for _ in encoder.conjunctions.signs),
         *((None, index) for index in range(CLOCK_INPUTS)),
     ]
 
 
-def _conjunctions(dynamics: Dynamics, flags: list[int]) -> np.ndarray:
+def _conjunctions(dynamics: Dynamics) -> Conjunctions:
     """The bools that the dynamics test together. A disjunction is the conjunction of their negations."""
-    states = dynamics.states
-    column = {states[row]: index for index, row in enumerate(flags)}
-    found: dict[tuple[tuple[int, int], ...], None] = {}
+    places = places_of_flags(dynamics)
+    found: dict[Literals, None] = {}
     for expr in find(dynamics.next_state.values(), Op.AND, Op.OR):
-        sign = 1 if expr.op is Op.AND else -1
-        parts = a.conjuncts(expr) if expr.op is Op.AND else expr.args
-        signed = [(part.args[0], -sign) if part.op is Op.NOT else (part, sign) for part in parts]
-        literals = sorted((column[fluent], sign) for fluent, sign in signed if fluent in column)
-        if len(literals) > 1:
-            found[tuple(literals)] = None
-    kept = list(found) if len(found) <= MOST_CONJUNCTIONS else []
-    signs = np.zeros((len(kept), len(flags)), np.float32)
-    for row, conjunction in zip(signs, kept):
-        for index, sign in conjunction:
-            row[index] = sign
-    return signs
+        tested = literals(a.conjuncts(expr), places) if expr.op is Op.AND else literals(expr.args, places, -1)
+        if len(tested) > 1:
+            found[tested] = None
+    return conjunctions(list(found) if len(found) <= MOST_CONJUNCTIONS else [], len(places))

@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from rddl_transfer.improve.task import Task
+from rddl_transfer.improve.work import MICROSECONDS_PER_PRODUCT
 from rddl_transfer.model.expr import Expr
 from rddl_transfer.runtime.learned import LearnedNetwork, ScoredPolicy, action_scores
+from rddl_transfer.runtime.offers import Offer
 
 # The actions that are stepped from each state.
 CANDIDATES = 6
@@ -31,8 +33,12 @@ class ListHead:
     `heat` falls from 1 to 0 over a run.
     """
 
-    def __init__(self, task: Task) -> None:
-        self._space, listed = task.simulator.ACTION_SPACE, task.simulator.ACTIONS
+    def __init__(self, task: Task, offer: Offer) -> None:
+        self._space, self._offer = task.simulator.ACTION_SPACE, offer
+        listed = [task.simulator.ACTIONS[index] for index in offer.actions]
+        # Where each listed action stands on offer. One that never is counts as the first.
+        self._places = np.zeros(len(task.simulator.ACTIONS), int)
+        self._places[offer.actions] = np.arange(len(listed))
         fluents = dict(zip(self._space.defaults, task.dynamics.action_fluents))
         longest = max(1, *map(len, listed))
         bands = [
@@ -56,6 +62,9 @@ class ListHead:
         self.candidates = min(CANDIDATES, len(listed))
         # Microseconds for each state.
         self.cost = len(listed) * (0.012 + 0.0005 * len(self._summands))
+        self.cost += MICROSECONDS_PER_PRODUCT * (
+            offer.conjunctions.signs.size + offer.guards.size + offer.sets.size
+        )
 
     def propose(
         self,
@@ -70,30 +79,29 @@ class ListHead:
         The first is the policy's: `own`, or else the best. The last is drawn evenly, and those between from
         the softmax, without replacement.
         """
-        scores = np.ascontiguousarray(action_scores(outputs, self._summands).T)
-        if self._space.has_conditions:
-            scores[~self._space.legal(states)] = -np.inf
+        scores = self._offer.masked(action_scores(outputs, self._summands), self._space, states)
+        scores, offered = np.ascontiguousarray(scores.T), self._offer.actions
         lanes, best = np.arange(len(scores)), scores.argmax(axis=1)
         gumbel = -np.log(TINY - np.log(generator.random(scores.shape, np.float32) + TINY))
         keys = scores + _temperature(heat) * gumbel
         if own is None:
-            own, explores = best, keys.argmax(axis=1) != best
+            own, explores = offered[best], keys.argmax(axis=1) != best
         else:
             explores = generator.random(len(lanes)) < heat / 4
-        actions, last = np.tile(own, (self.candidates, 1)), own
+        actions, last = np.tile(own, (self.candidates, 1)), self._places[own]
         for candidate in range(1, self.candidates):
             keys[lanes, last] = -np.inf
             if candidate == self.candidates - 1 > 1:
                 keys = np.where(keys > -np.inf, gumbel, keys)
             last = keys.argmax(axis=1)
-            actions[candidate] = np.where(keys[lanes, last] > -np.inf, last, own)
+            actions[candidate] = np.where(keys[lanes, last] > -np.inf, offered[last], own)
         return actions, explores * min(1, self.candidates - 1)
 
     def loss(
         self, outputs: torch.Tensor, actions: np.ndarray, advantages: np.ndarray, heat: float
     ) -> torch.Tensor:
         """Least squares on the differences of scores, weighted towards the actions that might be taken."""
-        rows = torch.from_numpy(self._summands[:, actions]).to(outputs.device)
+        rows = torch.from_numpy(self._summands[:, self._places[actions]]).to(outputs.device)
         scores = outputs.gather(0, rows.flatten(0, 1)).view(rows.shape).sum(0)
         likely = (scores.detach() / (LOSS_WARMTH * _temperature(heat))).softmax(0)
         weights = (1 - EVEN_WEIGHT) * likely + EVEN_WEIGHT / len(scores)
@@ -101,13 +109,14 @@ class ListHead:
         return (weights * (errors - (weights * errors).sum(0)).square()).sum(0).mean()
 
     def imitation_loss(self, outputs: torch.Tensor, states: np.ndarray, actions: np.ndarray) -> torch.Tensor:
+        """Every legal action must be on offer."""
         scores = action_scores(outputs, torch.from_numpy(self._summands).to(outputs.device)).T
         illegal = torch.from_numpy(~self._space.legal(states)).to(outputs.device)
         wanted = torch.from_numpy(actions).to(outputs.device)
         return torch.nn.functional.cross_entropy(scores.masked_fill(illegal, -1e9), wanted)
 
     def policy(self, network: LearnedNetwork) -> ScoredPolicy:
-        return ScoredPolicy(network, self._summands)
+        return ScoredPolicy(network, self._summands, self._offer)
 
 
 def _temperature(heat: float) -> float:

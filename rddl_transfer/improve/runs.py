@@ -81,7 +81,7 @@ def valuing(task: Task, policy: Policy, memory: Arrays | None, work: Work, seed:
 
 def imitating(task: Task, teacher: Actor, work: Work, seed: int, device: str) -> Improved:
     """DAgger (Ross et al., 2011): the teacher labels each state, and the pupil takes over the steps."""
-    learner = Learner(task, work, seed, device)
+    learner = Learner(task, work, seed, device, offers_all=True)
     model, lanes, generator, teacher = (
         learner.model,
         learner.lanes,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 from fractions import Fraction
 
 from rddl_transfer.errors import LimitError, Place
-from rddl_transfer.meaning.operators import Op
+from rddl_transfer.meaning.operators import CASTS, Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.distributions import mean
 from rddl_transfer.model.expr import FALSE, ONE, ZERO, Expr, constant, postorder
@@ -40,7 +40,10 @@ def split_reward(root: Expr, whole: Container[Expr] = (), *, expected: bool = Fa
         for part, factor in pieces or ():
             gross[part] += size_of(factor) * gross[expr]
     net = max([1.0, *map(size_of, terms.values())])
-    is_faithful = all(gross[expr] <= MOST_CANCELLED * net for expr, pieces in parts.items() if pieces is None)
+    leaves = [expr for expr, pieces in parts.items() if pieces is None]
+    # The cast of an undefined value is huge under any weight.
+    drops_a_cast = any(leaf.op in CASTS and leaf.args[0].partial for leaf in leaves if leaf not in terms)
+    is_faithful = not drops_a_cast and all(gross[leaf] <= MOST_CANCELLED * net for leaf in leaves)
     return terms if is_faithful else {a.number(root): UNIT}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rddl_transfer.runtime.actions import ActionSpace
 from rddl_transfer.runtime.objective import Objective
+from rddl_transfer.runtime.offers import Conjunctions, Offer
 from rddl_transfer.runtime.parts import Part
 from rddl_transfer.runtime.policies import Policy
 
@@ -35,18 +36,13 @@ class Encoder:
     numbers: np.ndarray
     centres: np.ndarray
     gains: np.ndarray
-    # A row for each conjunction of bools: 1 for those that must be true, and -1 for those that must be false.
-    conjunctions: np.ndarray
+    conjunctions: Conjunctions
     horizon: int
     is_stationary: bool
 
     @property
     def size(self) -> int:
-        return sum(map(len, (self.flags, self.tested, self.numbers, self.conjunctions))) + CLOCK_INPUTS
-
-    @cached_property
-    def _true_needed(self) -> np.ndarray:
-        return (self.conjunctions > 0).sum(axis=1, keepdims=True, dtype=np.float32)
+        return sum(map(len, (self.flags, self.tested, self.numbers, self.conjunctions.signs))) + CLOCK_INPUTS
 
     def inputs(self, fluents: np.ndarray, steps_left: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         """`fluents` has a row for each state fluent."""
@@ -58,8 +54,8 @@ class Encoder:
                 standard = (fluents[self.numbers] - self.centres[:, None]) * self.gains[:, None]
             standard = np.where(np.isnan(standard), 0.0, standard).clip(-LARGEST_INPUT, LARGEST_INPUT)
             blocks.append(2 * np.arcsinh(standard / 2))
-        if len(self.conjunctions):
-            blocks.append(self.conjunctions @ blocks[0] == self._true_needed)
+        if len(self.conjunctions.signs):
+            blocks.append(self.conjunctions.hold(blocks[0]))
         clock: np.ndarray = np.zeros((CLOCK_INPUTS, len(steps_left)), dtype)
         if self.is_stationary:
             # As at the start of an episode, so that a network carries over from one objective to the other.
@@ -135,10 +131,11 @@ def action_scores(outputs: Any, summands: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class ScoredPolicy(Policy):
-    """The legal action with the highest score."""
+    """The action on offer with the highest score."""
 
     network: LearnedNetwork
     summands: np.ndarray
+    offer: Offer
 
     @property
     def reads_steps_left(self) -> bool:
@@ -146,28 +143,28 @@ class ScoredPolicy(Policy):
 
     def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         if len(states) <= 1:
-            return self._scores(space, states, steps_left, np.float64).argmax(axis=0)
+            return self.offer.actions[self.scores(space, states, steps_left).argmax(axis=0)]
         actions = np.empty(len(states), int)
         for first in range(0, len(states), STATES_AT_ONCE):
             rows = slice(first, first + STATES_AT_ONCE)
             actions[rows] = self._best(space, states[rows], steps_left[rows])
-        return actions
+        return self.offer.actions[actions]
 
     def _best(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         """Close calls are made again in double precision, so that an action depends on its state alone."""
-        scores = self._scores(space, states, steps_left, np.float32)
+        scores = self.scores(space, states, steps_left, np.float32)
         actions, highest = scores.argmax(axis=0), scores.max(axis=0)
         is_close = (scores > highest - CLOSE_CALL * (1 + np.abs(highest))).sum(axis=0) > 1
         if is_close.any():
-            exact = self._scores(space, states[is_close], steps_left[is_close], np.float64)
+            exact = self.scores(space, states[is_close], steps_left[is_close])
             actions[is_close] = exact.argmax(axis=0)
         return actions
 
-    def _scores(
-        self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray, dtype: type
+    def scores(
+        self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray, dtype: type = np.float64
     ) -> np.ndarray:
         scores = action_scores(self.network.outputs(states, steps_left, dtype), self.summands)
-        return np.where(space.legal(states).T, scores, -np.inf) if space.has_conditions else scores
+        return self.offer.masked(scores, space, states)
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,9 +186,16 @@ class FittedValues(Part):
     ) -> np.ndarray:
         value = self.value_scale * self.critic.outputs(states, steps_left).sum(axis=0)
         value += self.mean_reward * self.objective.total_weight(steps_left)
-        scores = action_scores(self.scored.network.outputs(states, steps_left), self.scored.summands).T
-        rows = np.arange(len(states))
+        scores, rows = self._scores(space, states, steps_left), np.arange(len(states))
         own = self.policy.act(space, states, steps_left)
         values = value[:, None] + self.score_scale * (scores - scores[rows, own, None] - self.caution)
         values[rows, own] = value
         return values if actions is None else values[rows, actions]
+
+    def _scores(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
+        """For every listed action. One that is not on offer counts as the first that is, mostly the no-op."""
+        offered = self.scored.scores(space, states, steps_left).T
+        scores = np.full(space.legal(states).shape, -np.inf)
+        scores[:, self.scored.offer.actions] = offered
+        first = offered[np.arange(len(states)), np.isfinite(offered).argmax(axis=1), None]
+        return np.where(np.isfinite(scores), scores, np.where(np.isfinite(first), first, 0.0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from rddl_transfer.errors import NotSymbolic
@@ -21,6 +21,8 @@ from rddl_transfer.sdp.subtasks import MOST_STATES, Subtask, Subtasks
 MANY_SUBTASKS, SMALL_SUBTASK = 32, 128
 # Where joint actions are not listed, a subtask with more choices than this looks ahead at run time instead.
 MOST_OWN_CHOICES = 256
+# Some terms, after the fluents that can reach them.
+Group = tuple[frozenset[Expr], Terms]
 
 
 class Grouping:
@@ -50,7 +52,10 @@ class Grouping:
                 too_wide[term] = weight
             else:
                 groups[self._always | own][term] = weight
-        subtasks = self._sharing_states(self._subtask(*group) for group in groups.items())
+        by_states: dict[tuple[Expr, ...], list[Group]] = defaultdict(list)
+        for group in groups.items():
+            by_states[tuple(self._subtasks.in_order(group[0], Op.STATE))].append(group)
+        subtasks = [subtask for alike in by_states.values() for subtask in self._sharing_states(alike)]
         return list(self._packed(subtasks)) if len(subtasks) > MANY_SUBTASKS else subtasks, too_wide
 
     def why_too_wide(self, terms: Terms) -> str:
@@ -85,18 +90,23 @@ class Grouping:
     def _joined(self, first: Subtask, second: Subtask) -> Subtask:
         return self._subtask({*first.fluents, *second.fluents}, first.terms | second.terms)
 
-    def _sharing_states(self, subtasks: Iterable[Subtask]) -> list[Subtask]:
-        """Subtasks over the same states share their backups, unless their actions would multiply."""
-        by_states: dict[tuple[Expr, ...], list[Subtask]] = defaultdict(list)
-        for subtask in subtasks:
-            alike = by_states[tuple(subtask.states)]
-            if alike:
-                both = self._joined(alike[-1], subtask)
-                if len(both.choices.rows) < len(alike[-1].choices.rows) + len(subtask.choices.rows):
-                    alike.pop()
+    def _sharing_states(self, groups: list[Group]) -> list[Subtask]:
+        """Groups over the same states share their backups, unless their actions would multiply."""
+        if len(groups) > MANY_SUBTASKS:
+            # Joining so many one by one would take quadratic time. Apart, each has two choices or more.
+            terms = {term: weight for _, own in groups for term, weight in own.items()}
+            whole = self._subtask(frozenset().union(*(fluents for fluents, _ in groups)), terms)
+            if len(whole.choices.rows) < len(self._subtask(*groups[0]).choices.rows) + 2 * len(groups):
+                return [whole]
+        subtasks: list[Subtask] = []
+        for subtask in (self._subtask(*group) for group in groups):
+            if subtasks:
+                both = self._joined(subtasks[-1], subtask)
+                if len(both.choices.rows) < len(subtasks[-1].choices.rows) + len(subtask.choices.rows):
+                    subtasks.pop()
                     subtask = both
-            alike.append(subtask)
-        return [subtask for alike in by_states.values() for subtask in alike]
+            subtasks.append(subtask)
+        return subtasks
 
     def _packed(self, subtasks: list[Subtask]) -> Iterator[Subtask]:
         def is_small(subtask: Subtask) -> bool:
