@@ -44,6 +44,9 @@ class Model:
             )
         signals = sites.signals(task.reward)
         self._signals, self._step = len(signals), step_function(task.dynamics, signals)
+        # Often most action fluents are read by nothing.
+        table = self.space.columns(np.arange(len(task.simulator.ACTIONS)))
+        self._read_actions = {place: table[place] for place in self._step.parameters["action"]}
         self._cost = cache(partial(call_cost, self._step))
         self._all_bool = all(fluent.type == "bool" for fluent in task.dynamics.states)
         self.start = np.array(task.dynamics.start, bool if self._all_bool else float)[:, None]
@@ -57,7 +60,8 @@ class Model:
         self.steps += actions.size
         self._work.spend(self._cost(actions.size))
         noise = generator.random((self._step.noise, actions.shape[1]))
-        results = self._step(self.columns(fluents), self.space.columns(actions), noise)
+        taken = {place: values[actions] for place, values in self._read_actions.items()}
+        results = self._step(self.columns(fluents), taken, noise)
         following = np.empty((len(fluents), *actions.shape), fluents.dtype)
         rewards = np.empty((self._signals, *actions.shape))
         for row, values in zip([*following, *rewards], results):
