@@ -23,6 +23,8 @@ from rddl_transfer.views.figures import panels, png
 from rddl_transfer.views.statistics import Curve, curves_of, references_of
 
 HORIZON, SEEDS = 20, 10
+# When a sparse reward is first found varies widely, so those pairs need more seeds.
+MOVED_SEEDS = 32
 EXPLORING_DQN = "dqn + counts"
 BOUNDED, COMPARED = ("md-dqn", "md-dqn-plus"), ("dqn", "md-dqn", "md-dqn-plus")
 UNSEEN = [
@@ -40,6 +42,10 @@ UNSEEN = [
 MOVED = [
     ("pick_and_place", {"LEFT(near)": 0.0, "RIGHT(near)": 1.0, "PAY(far)": -0.5}),
     ("pick_and_place", {"LEFT(far)": 6.0, "RIGHT(far)": 7.0, "PAY(near)": -0.5}),
+    (
+        "pick_and_place",
+        {"LEFT(far)": 4.0, "RIGHT(far)": 5.0, "TOP(far)": 6.0, "PAY(near)": 0.1, "PAY(far)": 2.0},
+    ),
 ]
 
 
@@ -48,6 +54,7 @@ class Trial(NamedTuple):
     files: list
     options: dict
     methods: tuple
+    seeds: int = SEEDS
 
     def run(self):
         """The source policy comes by the paper's route: DQN, and then a tree."""
@@ -55,7 +62,7 @@ class Trial(NamedTuple):
         if not (folder / "artifact").exists():
             options = {"source_episodes": default_episodes(HORIZON)} | self.options
             rddl_transfer.compile(*self.files, output=folder / "artifact", **options)
-        options = {"methods": self.methods, "seeds": SEEDS, "resume": True}
+        options = {"methods": self.methods, "seeds": self.seeds, "resume": True}
         return rddl_transfer.train(folder / "artifact", folder / "run", **options)
 
 
@@ -68,13 +75,13 @@ def exploring_dqn(run):
     path, plan = run.path.with_name("exploring-dqn.npy"), run.plan
     if not path.exists():
         learner = Learner(
-            CountedExploration(run.bundle.problem()), plan.settings, range(SEEDS), plan.episodes
+            CountedExploration(run.bundle.problem()), plan.settings, range(plan.seeds), plan.episodes
         )
         with one_thread():
             while not learner.is_finished:
                 learner.advance(1000)
         np.save(path, sorted(learner.curves.rows))
-    _, episodes, _, returns, errors = np.load(path).T.reshape(5, SEEDS, -1)
+    _, episodes, _, returns, errors = np.load(path).T.reshape(5, plan.seeds, -1)
     return Curve(episodes[0], returns, errors)
 
 
@@ -157,11 +164,11 @@ def source():
     ablation("source", {f"source at {p}%": {"source_episodes": full * p // 100} for p in (30, 50, 100)})
 
 
-def changed(table, cases):
+def changed(table, cases, seeds=SEEDS):
     labelled = {
         f"{d}: " + ", ".join(f"{name}={value:g}" for name, value in c.items()): (d, c) for d, c in cases
     }
-    runs = run_all({k: Trial(k, pair(d)[:2], {"set": c}, COMPARED) for k, (d, c) in labelled.items()})
+    runs = run_all({k: Trial(k, pair(d)[:2], {"set": c}, COMPARED, seeds) for k, (d, c) in labelled.items()})
     write_regrets(table, {k: regrets(run, *labelled[k], with_control(run)) for k, run in runs.items()})
 
 
@@ -170,7 +177,7 @@ def unseen():
 
 
 def moved():
-    changed("moved", MOVED)
+    changed("moved", MOVED, MOVED_SEEDS)
 
 
 if __name__ == "__main__":

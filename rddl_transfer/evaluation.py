@@ -97,7 +97,8 @@ class _Table:
         ]
         played: list[tuple[Entrant, np.ndarray | str]] = []
         for entrant in entrants:
-            totals = self._returns(entrant)
+            known = [totals for other, totals in played if other.actor is entrant.actor]
+            totals = known[0] if known else self._returns(entrant)
             # Folders often share their source policy or their bound.
             repeats = (other.name == entrant.name and np.array_equal(seen, totals) for other, seen in played)
             if entrant.name not in ("source", "greedy") or not any(repeats):
@@ -109,10 +110,9 @@ class _Table:
         artifact = _artifact_of(opened)
         greedy = self._greedy(artifact)
         if isinstance(opened, Run):
-            from rddl_transfer.runner.agents import greedy_actor, run_actors
+            from rddl_transfer.runner.agents import run_actors
 
-            actors = {"source": SourceActor(artifact.bound), "greedy": greedy_actor(opened) or greedy}
-            actors |= run_actors(opened)
+            actors = {"source": SourceActor(artifact.bound), "greedy": greedy} | run_actors(opened)
         elif artifact.manifest["solved"]:
             source = given_actor(artifact) or "it was solved from scratch, with no source policy"
             actors = {"source": source, "greedy": greedy, "solved": PolicyActor(artifact.policy)}

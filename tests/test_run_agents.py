@@ -70,7 +70,13 @@ def test_a_better_policy_is_kept(learned):
     (row,) = rddl_transfer.report(learned)
     assert row["kept_return_interval"][0] > row["greedy_return_interval"][1]
     assert row["greedy_return"] > row["source_return"]
-    assert list(run_actors(learned)) == ["best", "md-dqn-plus seed 0", "md-dqn-plus seed 1"]
+    assert list(run_actors(learned)) == [
+        "source",
+        "greedy",
+        "best",
+        "md-dqn-plus seed 0",
+        "md-dqn-plus seed 1",
+    ]
 
 
 def test_policy_py_stands_alone_and_agents_pickle(tmp_path, learned):

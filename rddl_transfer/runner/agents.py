@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,7 +49,8 @@ def load_agent(
     return Agent(actor.simulator, actor)
 
 
-def seed_actor(run: Run, method: str, seed: int) -> Candidate:
+def seed_actor(run: Run, method: str, seed: int, known: Mapping[str, Candidate] | None = None) -> Candidate:
+    """`known` are the run's references, if the caller holds them."""
     final = load_trained(run, method, seed)
     verdicts = read_verdicts(run)
     if method != PLUS or verdicts is None:
@@ -58,23 +60,22 @@ def seed_actor(run: Run, method: str, seed: int) -> Candidate:
         judge = Judge(run.bundle, run.plan.settings.evaluation_episodes)
         return judge.winner([judge.contender(final)])
     kind = verdicts["kept"][seed]["kind"]
-    return replace(final, kind=kind) if kind in TRAINED_KINDS else Candidate(run.bundle, kind)
+    return replace(final, kind=kind) if kind in TRAINED_KINDS else (known or references(run.bundle))[kind]
 
 
 def run_actors(run: Run) -> dict[str, Actor]:
-    """Its policy.py as "best", and each finished seed as "METHOD seed N"."""
+    """Its references, its policy.py as "best", and each finished seed as "METHOD seed N".
+
+    A seed that kept a reference gets that very object, which then need not play again.
+    """
+    known = references(run.bundle)
     best: dict[str, Actor] = {"best": PolicyActor(_policy_module(run))} if read_verdicts(run) else {}
-    return best | {
-        f"{method} seed {seed}": seed_actor(run, method, seed)
+    return {**known, **best} | {
+        f"{method} seed {seed}": seed_actor(run, method, seed, known)
         for method in run.plan.methods
         for seed in range(run.plan.seeds)
         if run.weights_path(method, seed).exists()
     }
-
-
-def greedy_actor(run: Run) -> Actor | None:
-    """Greedy on the bound or the fitted prior. None where that would need rollouts."""
-    return references(run.bundle).get("greedy")
 
 
 def _policy_module(folder: Run | StoredArtifact) -> PolicyModule:

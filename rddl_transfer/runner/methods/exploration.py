@@ -20,9 +20,9 @@ NOVELTY_BONUS = 0.5
 RANDOM_SHARE = 0.3
 # Adding multiples of the golden ratio to one uniform number puts the actions in a scattered order.
 SCATTER = 0.6180339887498949
-# How often an expedition begins in an episode's length, while epsilon is 1 and once it is 0. If they stayed
-# frequent, a reward that has been found would be met too seldom to be learned.
-FIRST_EXPEDITIONS, LAST_EXPEDITIONS = 3.0, 0.6
+# How often an expedition begins in an episode's length. With more, a reward that has been found is met
+# again too seldom.
+EXPEDITIONS = 2.0
 # The share of its novelty that a pair hands back to the pair that leads to it.
 REACH = 0.9
 # On an expedition, the order of random steps only breaks ties.
@@ -55,8 +55,7 @@ class CountedExploration(Method):
         best = choice.values.max(axis=1, keepdims=True, where=seen.legal, initial=ILLEGAL)
         scores = (choice.values - best) * turn**2 + NOVELTY_BONUS * own_novelty(visits)
         is_random = choice.is_random & (choice.uniforms < RANDOM_SHARE)
-        expeditions = np.where(choice.is_random, FIRST_EXPEDITIONS, LAST_EXPEDITIONS)
-        is_due = choice.picks < expeditions / self.problem.simulator.HORIZON
+        is_due = choice.picks < EXPEDITIONS / self.problem.simulator.HORIZON
         self._on_expedition &= choice.clock > 0
         self._on_expedition |= is_due & visits.all(axis=1, where=seen.legal)
         if is_random.any() or self._on_expedition.any():
