@@ -28,17 +28,20 @@ def in_the_first_cell(action, condition):
 RULES = {
     "GameOfLife-5": in_the_first_cell("set", "(~alive({}, {}))"),
     "SysAdmin-5": "reboot(?c) = ~running(?c) ^ (?c == argmax_{?d : computer} [~running(?d)]);",
+    "Tamarisk-5": """eradicate(?r) = (?r == argmax_{?q : reach} [
+        exists_{?s : slot} [SLOT-AT-REACH(?s, ?q) ^ tamarisk-at(?s)]
+    ]) ^ (exists_{?s : slot} [tamarisk-at(?s)]);""",
     "Wildfire-5": in_the_first_cell("put-out", "burning({}, {})"),
 }
 
 
 def artifact_for(pair, source):
-    """With no rule it is the artifact that competition.py starts from, and the two share it."""
-    folder = RESULTS / f"{pair.name}.rule" if source == "rule" else OUT / "competition" / pair.name
+    """With default settings, so under the discounted objective."""
+    folder = RESULTS / f"{pair.name}.{source}"
     if not (folder / "source").exists():
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "source.rddl").write_text(pair.source_domain(), encoding="utf-8")
-        options = {"objective": "episode"}
+        options = {}
         if source == "rule":
             options = {"policy": folder / "rule.rddl"}
             options["policy"].write_text(

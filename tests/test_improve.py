@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from brute_force import episode_q
+from corpus import PROBLEMS
 from helpers import write_task
 from rddl_transfer import improve
 from rddl_transfer.emit.modules import load_simulator, policy_source
+from rddl_transfer.improve.effects import guards_of, offer_for
 from rddl_transfer.improve.model import Model
 from rddl_transfer.improve.sites import find_sites
 from rddl_transfer.improve.work import Work
@@ -164,6 +166,56 @@ def test_the_written_policy_acts_alike_alone_and_in_a_batch(mended):
     assert len(set(together)) > 5
     assert [module.act(state[None], steps)[0] for state, steps in zip(states, clock)] == together.tolist()
     assert module.act(states[:0]).shape == (0,)
+
+
+def assert_nothing_of_worth_is_withheld(task):
+    """With the same noise, some action on offer does all that each legal action does, at no greater cost."""
+    simulator, generator = task.simulator, np.random.default_rng(0)
+    space, count = simulator.ACTION_SPACE, len(simulator.ACTIONS)
+    noise = noise_from(generator, simulator, 4)
+    walks = play(simulator, simulator.reset(4), wanderer(space, generator, 4), noise, 20)
+    states = np.unique(np.vstack([moment.states for moment in walks]), axis=0)
+    offer = offer_for(task.dynamics, guards_of(task.dynamics, task.reward), states.T)
+    offered = np.isfinite(offer.masked(np.zeros((len(offer.actions), len(states))), space, states))
+    for state, kept in zip(states, offered.T):
+        uniforms = generator.random((1, simulator.NOISE)).repeat(count, axis=0)
+        following, rewards, _ = simulator.step(np.tile(state, (count, 1)), np.arange(count), uniforms)
+        best = {}
+        for action in offer.actions[kept]:
+            key = following[action].tobytes()
+            best[key] = max(best.get(key, -np.inf), rewards[action])
+        for action in np.flatnonzero(space.legal(state[None])[0]):
+            assert best[following[action].tobytes()] >= rewards[action] - 1e-9
+    return offered.sum(axis=0).mean() / count
+
+
+@pytest.mark.parametrize(
+    ("name", "most_offered"),
+    [
+        ("TriangleTireworld_MDP_ippc2014", 0.1),
+        ("CooperativeRecon_MDP_ippc2011", 0.6),
+        ("Wildfire_MDP_ippc2014", 0.95),
+    ],
+)
+def test_actions_without_effect_are_not_on_offer(name, most_offered):
+    assert assert_nothing_of_worth_is_withheld(task_of(PROBLEMS[name].files)) <= most_offered
+
+
+@pytest.mark.parametrize(
+    ("cpf", "reward", "share"),
+    [
+        ("lit | (go ^ lit)", "lit - go", 0.5),
+        ("lit | (go ^ lit)", "lit + go", 1),
+        ("lit | (go ^ lit)", "lit + (go ^ ~lit)", 1),
+        ("lit | (go ^ lit)", "lit - ~go", 1),
+        ("lit | (go ^ ~lit) | (go ^ lit)", "lit - go", 1),
+        ("go", "lit - go", 1),
+        ("lit", "lit", 0.5),
+    ],
+)
+def test_an_action_that_pays_or_acts_stays_on_offer(tmp_path, cpf, reward, share):
+    files = write_task(tmp_path, "lit : { state-fluent, bool, default = false };", f"lit' = {cpf};", reward)
+    assert assert_nothing_of_worth_is_withheld(task_of(files)) == share
 
 
 def test_restarts_open_a_lock_that_chance_would_not(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 
 from rddl_transfer.improve.task import Improved, Progress, Snapshot, Task
 from rddl_transfer.runtime.policies import Policy
-from rddl_transfer.simulation.episodes import actor_of, noise_from, play
+from rddl_transfer.simulation.episodes import actor_of, returns
 from rddl_transfer.simulation.protocols import Simulator
 from rddl_transfer.store.folders import Arrays
 
@@ -84,16 +84,16 @@ class Keeper:
             self.memory = snapshot.memory()
 
     def judged(self, policy: Policy) -> Checkpoint:
-        simulator, returns = self._simulator, np.zeros(self._episodes)
-        noise = noise_from(np.random.default_rng([self._seed, PURPOSE]), simulator, self._episodes)
-        moments = play(
-            simulator, simulator.reset(self._episodes), actor_of(policy, simulator), noise, self._length
-        )
+        simulator, generator = self._simulator, np.random.default_rng([self._seed, PURPOSE])
+
+        def noise() -> np.ndarray:
+            self.steps += self._episodes
+            return generator.random((self._episodes, simulator.NOISE))
+
+        starts = simulator.reset(self._episodes)
         with np.errstate(all="ignore"):
-            for step, moment in enumerate(moments):
-                returns += simulator.EPISODE_DISCOUNT**step * moment.rewards
-                self.steps += self._episodes
-        return Checkpoint(policy, np.where(np.isnan(returns), -np.inf, returns))
+            totals = returns(simulator, starts, actor_of(policy, simulator), noise, self._length)
+        return Checkpoint(policy, np.where(np.isnan(totals), -np.inf, totals))
 
 
 def _is_ahead(earlier: np.ndarray, later: np.ndarray) -> bool:

@@ -30,6 +30,7 @@ class Estimate(NamedTuple):
         return cls(value, value, value)
 
     @classmethod
+    @np.errstate(all="ignore")
     def of(cls, samples: np.ndarray) -> Estimate:
         """By Student's t. A single sample is taken as exact, as a deterministic task's is."""
         mean, freedom = float(samples.mean()), len(samples) - 1
@@ -64,7 +65,10 @@ def leads(challenger: np.ndarray, incumbent: np.ndarray) -> bool:
 
 
 def _t_quantile(freedom: int) -> float:
-    """The 97.5% point, by Fisher's expansion, which is within 1% from 3 degrees of freedom on."""
+    """The 97.5% point, by Fisher's expansion, which is within 1% from 3 degrees of freedom on.
+
+    SciPy has it, but its import would double the time of `evaluate` and `report` on a small task.
+    """
     if freedom < 3:
         return (12.706, 4.303)[freedom - 1]
     z = NORMAL_QUANTILE

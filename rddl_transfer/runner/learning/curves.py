@@ -32,6 +32,7 @@ class Curves:
         self._margins = {stage: np.zeros(len(seeds)) for stage in STAGES}
         self._highest = np.full(len(seeds), -np.inf)
 
+    @np.errstate(all="ignore")
     def evaluate(self, due: np.ndarray, episode: np.ndarray, steps: int) -> None:
         indices, margins = np.flatnonzero(due), self._method.margins()
         for index, totals in zip(indices.tolist(), self._returns(indices, episode, margins)):
