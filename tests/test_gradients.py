@@ -73,6 +73,7 @@ def plus_loss(batch, outputs, next_outputs):
     target = backup(following, batch) - (1 - k) * batch["surprise"]
     error = taken(q(outputs, batch["of_source"], batch["gain"]), batch) - target
     pull = (250 / STEPS * error.square().mean(1, keepdim=True)).clamp(max=1 / g.shape[2]).detach()
+    pull = pull * batch["features"].shape[2] / 3
     return (error.square().sum() + (pull * (0.7 * g).square()).sum()) / 2
 
 
@@ -80,7 +81,7 @@ def plus_loss(batch, outputs, next_outputs):
     ("name", "loss"), [("dqn", dqn_loss), ("md-dqn", md_dqn_loss), ("md-dqn-plus", plus_loss)]
 )
 def test_each_methods_gradient(compiled, name, loss):
-    method = METHOD_CLASSES[name](Bundle.of(compiled("reservoir", "negative")).problem())
+    method = METHOD_CLASSES[name](Bundle.of(compiled("powergen", "negative")).problem())
     learner = Learner(method, Settings(evaluation_episodes=32), range(2), episodes=5)
     learner.advance(STEPS)
     with torch.inference_mode():

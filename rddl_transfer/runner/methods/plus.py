@@ -27,6 +27,8 @@ from rddl_transfer.store.folders import Arrays
 # The precision of a Gaussian prior that holds g at 0. The stand-in deserves little trust, but more where
 # there are many actions, and so few samples of each.
 PRECISION, STAND_IN_PRECISION_AN_ACTION = 250.0, 20.0
+# That holds for so many features. More share the same samples, so the pull on g grows with their number.
+FEW_FEATURES = 3
 # The agent leaves the prior's action for a gain of so many standard errors. It chooses among many actions
 # in every step, so the usual two would be passed by chance all the time.
 STANDARD_ERRORS = 3.0
@@ -49,6 +51,7 @@ class MdDqnPlus(CountedExploration):
         if self._prior.is_proven:
             self.fields["next_proven"] = actions
         self._precision = STAND_IN_PRECISION_AN_ACTION * actions if self._prior.is_stand_in else PRECISION
+        self._breadth = 1.0 if self._prior.is_stand_in else max(1.0, problem.feature_count / FEW_FEATURES)
         self._steps = 0
 
     def attach(self, replay: Replay, settings: Settings) -> None:
@@ -127,7 +130,7 @@ class MdDqnPlus(CountedExploration):
         """The prior counts for more the noisier the errors are, and fades as the steps add up."""
         noise = error.square().mean(1, keepdim=True)
         self._noise.lerp_(noise, NOISE_RATE)
-        return noise.mul_(self._precision / self._steps).clamp_(max=1 / self.problem.actions)
+        return noise.mul_(self._precision / self._steps).clamp_(max=1 / self.problem.actions).mul_(self._breadth)
 
     def memory(self) -> Arrays:
         return super().memory() | {"noise": self._noise.cpu().numpy(), "highest_reward": self._highest}
