@@ -11,6 +11,7 @@ from competition_pairs import PAIRS
 
 from rddl_transfer.emit.modules import load_simulator, policy_source
 from rddl_transfer.improve import Task
+from rddl_transfer.improve.effects import guards_of
 from rddl_transfer.improve.learner import Learner
 from rddl_transfer.improve.model import Model
 from rddl_transfer.improve.networks import Network, one_fast_thread
@@ -62,7 +63,7 @@ def shares(learner):
 
 def row(pair, limit):
     task = task_of(pair)
-    learner = Learner(task, Work(1), 0, "cpu")
+    learner = Learner(task, Work(1), 0, "cpu", guards_of(task.dynamics, task.reward))
     counted = learner.work.spent
     taken = seconds(learner.round, 1.0, 1.0, 1.0, repeats=ROUNDS)
     counted = (learner.work.spent - counted) / (ROUNDS + 1) / 1e6

@@ -1,5 +1,6 @@
 """Small inputs that once got a value above the truth, and others of their kinds."""
 
+import itertools
 import math
 from pathlib import Path
 
@@ -215,6 +216,14 @@ WRAPPING = {
     ),
     "kept cast": (FLAG + counter(), "hit' = hit; n' = floor[1 / ~hit];", "K * (n - 1 < 5)", "", [1, 0]),
     "doubling": (counter(), "n' = if (go) then 2 * n else n + n;", "K * (n > 0)", "", [2**55]),
+    "huge": (counter(), "n' = n;", "K * (1000000 * n > 0)", "", [10**13]),
+    "steep": (
+        counter() + counter(name="m"),
+        "n' = n + 2000000 * m; m' = m;",
+        "K * (1000 * n >= 0)",
+        "",
+        [0, 10**9],
+    ),
     "two": (counter() + counter(name="m"), "n' = 99 * m; m' = 99 * n;", "K * (n > 0)", "", [1, 1]),
     "lock": (counter(name="k") + counter(), LOCK, "K * (n >= 0)", within(0, 14, "k"), [12, 0]),
 }
@@ -237,6 +246,19 @@ def test_no_bound_rests_on_an_int_that_wraps_around(tmp_path, name):
                     DISCOUNT**step * oracle.step(oracle.prepare_actions_for_sim(bound.ACTIONS[action]))[1]
                 )
         assert bound.lower_bound([state], bound.source_action([state]))[0] <= truth + 1e-9 * abs(truth)
+
+
+@pytest.mark.parametrize("cpf", ["max[0, min[9, n - round[Normal(1, 1)]]]", "mod[n * n, 7] + Poisson(1.0)"])
+def test_an_int_that_the_reward_cannot_feel_costs_no_proof(tmp_path, cpf):
+    artifact = compile_small(tmp_path, FLAG + counter(), f"hit' = Bernoulli(0.5); n' = {cpf};", "K * hit")
+    assert artifact.bound.GUARANTEE == "proven" and start_value(artifact) == pytest.approx(9)
+
+
+def test_an_int_that_the_reward_cannot_feel_adds_no_noise(tmp_path):
+    task = real("x", 1.0) + counter(), "x' = x + sin[x]; n' = n + Poisson(1.0);", "K * x"
+    path = list(itertools.accumulate(range(11), lambda x, _: x + math.sin(x), initial=1.0))
+    truth = 2 * DISCOUNT ** STEPS[:12] @ path
+    assert start_value(compile_small(tmp_path, *task, objective="episode")) == pytest.approx(truth)
 
 
 def test_an_unbounded_int_that_no_step_multiplies_is_still_proven(tmp_path):

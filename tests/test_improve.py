@@ -3,7 +3,9 @@
 import itertools
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -216,6 +218,22 @@ def test_actions_without_effect_are_not_on_offer(name, most_offered):
 def test_an_action_that_pays_or_acts_stays_on_offer(tmp_path, cpf, reward, share):
     files = write_task(tmp_path, "lit : { state-fluent, bool, default = false };", f"lit' = {cpf};", reward)
     assert assert_nothing_of_worth_is_withheld(task_of(files)) == share
+
+
+@pytest.mark.parametrize("effect", ["also ^ lit", "false"])
+def test_a_fluent_without_effect_leaves_an_actions_fitted_value_alone(tmp_path, effect):
+    flags = "".join(
+        f"{name} : {{ state-fluent, bool, default = false }};" for name in ("lit", "paid", "gone")
+    )
+    cpfs = f"lit' = Bernoulli(0.05); paid' = {effect}; gone' = go;"
+    also = "also : { action-fluent, bool, default = false };"
+    task = task_of(write_task(tmp_path, flags + also, cpfs, "paid + 5 * gone", settings="discount = 1.0;"))
+    actions, space = task.simulator.ACTIONS, task.simulator.ACTION_SPACE
+    both = actions.index({"go": True, "also": True})
+    policy = SimpleNamespace(act=lambda _, states, __: np.full(len(states), both))
+    fitted = improve.fit_values(task, policy, effort=0.02).values
+    (values,) = replace(fitted, caution=0.0).values(space, task.simulator.reset(), None, np.array([HORIZON]))
+    assert values - values[both] == pytest.approx([0 if "go" in action else -5 for action in actions], abs=1)
 
 
 def test_restarts_open_a_lock_that_chance_would_not(tmp_path):

@@ -10,9 +10,10 @@ import numpy as np
 from rddl_transfer.codegen.functions import step_function
 from rddl_transfer.codegen.spaces import action_space
 from rddl_transfer.errors import InputError
+from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.expr import Expr
-from rddl_transfer.model.faults import Fault, Places, invalid_draws, step_detectors, wide_ints
+from rddl_transfer.model.faults import Fault, Places, detector, invalid_draws, wide_ints
 from rddl_transfer.runtime.actions import ActionSpace
 from rddl_transfer.runtime.objective import Objective
 from rddl_transfer.runtime.states import as_rows
@@ -39,7 +40,7 @@ def check_running(
     if not space.can_act(np.array([dynamics.start])).all():
         raise InputError("the action-preconditions allow no action in the start state", dynamics.task.at)
     if faults:
-        detectors = step_detectors(faults, during, after, dynamics.next_state)
+        detectors = [detector(faults, during), *a.substitute([detector(faults, after)], dynamics.next_state)]
         steps = _steps_that_count(objective) if ints else min(objective.horizon, STEPS_FOR_DRAWS)
         _walk(dynamics, space, detectors, faults, steps)
 

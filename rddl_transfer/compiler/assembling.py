@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from rddl_transfer.audit.proof import check_proof
 from rddl_transfer.compiler.diffing import diff_files
@@ -17,7 +19,12 @@ from rddl_transfer.compiler.transfer import Transfer
 from rddl_transfer.compiler.valuing import Valued, by_rollouts
 from rddl_transfer.emit.modules import Bounds, lower_bound_source, policy_source
 from rddl_transfer.model import algebra as a
-from rddl_transfer.runtime.bound import Sum
+from rddl_transfer.model.dynamics import Dynamics
+from rddl_transfer.model.overflow import largest_covered_int, unbounded_ints
+from rddl_transfer.runtime.bound import Greatest, IntLimit, Sum
+from rddl_transfer.runtime.one_step import OneStep
+from rddl_transfer.runtime.state_tables import NO_FLOOR
+from rddl_transfer.runtime.tables import Table
 from rddl_transfer.simulation.protocols import Bound
 from rddl_transfer.store.artifact import MEMORY, NETWORK, POLICY, RULES, SURVEY
 from rddl_transfer.store.folders import Files, npz_bytes
@@ -139,11 +146,26 @@ def _start_values(bound: Bound, transfer: Transfer) -> dict[str, Any]:
 
 
 def _bound_source(transfer: Transfer, valued: Valued, upper: Sum | None) -> str:
-    bounds = Bounds(
-        valued.policy, valued.target, valued.source, valued.guarantee, valued.slack, upper, valued.given
+    dynamics = transfer.dynamics
+    target, source = (
+        Greatest([_limited(one, dynamics, NO_FLOOR) for one in side.sums])
+        for side in (valued.target, valued.source)
     )
+    upper = upper and _limited(upper, dynamics, math.inf)
+    policy = target if valued.policy is valued.target else valued.policy
+    bounds = Bounds(policy, target, source, valued.guarantee, valued.slack, upper, valued.given)
     descriptions = [_describe(term) for term in valued.terms[:DESCRIBED_GROUPS]]
-    return lower_bound_source(bounds, transfer.dynamics, transfer.objective, descriptions)
+    return lower_bound_source(bounds, dynamics, transfer.objective, descriptions)
+
+
+def _limited(values: Sum, dynamics: Dynamics, beyond: float) -> Sum:
+    """Cells hold an int of any size, so a sum with a table of them must stop where ints may wrap around."""
+    unbounded = set(unbounded_ints(dynamics, dynamics.states))
+    has_cells = any(isinstance(part, Table | OneStep) for part in values.parts)
+    if not (unbounded and has_cells and dynamics.overflows.by_fluent):
+        return values
+    columns = np.flatnonzero([fluent in unbounded for fluent in dynamics.states])
+    return replace(values, limit=IntLimit(columns, largest_covered_int(dynamics), beyond))
 
 
 def _describe(term: dict[str, Any]) -> str:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from rddl_transfer.codegen.functions import step_function
 from rddl_transfer.compiler.floors import reward_floors, unbounded_fluents
 from rddl_transfer.language.task import written
+from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics
-from rddl_transfer.model.expr import TRUE, Expr, postorder
+from rddl_transfer.model.expr import TRUE, UNDEFINED, Expr, postorder
 from rddl_transfer.model.graph import influences
 from rddl_transfer.model.terms import Terms, combine
 from rddl_transfer.policy.rules import RulePolicy
@@ -46,7 +47,8 @@ def sampled_values(
         return [Sampled(None) for _ in rewards]
     roots = list(map(combine, rewards))
     next_state = _next_state(roots, rules, dynamics)
-    step = step_function(dynamics, list(map(dynamics.guarded, roots)), next_state)
+    overflow = dynamics.overflows.among(f for f, value in next_state.items() if value is not f)
+    step = step_function(dynamics, [a.if_(overflow, UNDEFINED, root) for root in roots], next_state)
     size = len(postorder([*next_state.values(), *roots]))
     affordable = max(MOST_OPERATIONS // (size + STEP_OVERHEAD), ALWAYS_FOLLOWED)
     is_exact = objective.is_episode and objective.horizon <= affordable and not step.noise

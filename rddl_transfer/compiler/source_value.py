@@ -10,6 +10,7 @@ import numpy as np
 
 from rddl_transfer.model.dynamics import Dynamics
 from rddl_transfer.model.fingerprint import digest
+from rddl_transfer.model.overflow import modest_test
 from rddl_transfer.model.terms import Terms
 from rddl_transfer.policy.rules import RulePolicy
 from rddl_transfer.runtime.cells import CellIndex, TableAxis
@@ -60,11 +61,14 @@ def _key(terms: Terms, rules: RulePolicy, objective: Objective, budget: Budget) 
 def _dynamics_digest(dynamics: Dynamics) -> str:
     parts = [
         dynamics.states, dynamics.next_state.values(), dynamics.action_fluents, dynamics.action_defaults,
-        dynamics.preconditions, dynamics.invariants, [dynamics.termination, dynamics.overflow],
+        dynamics.preconditions, dynamics.invariants, [dynamics.termination],
     ]  # fmt: skip
     ranges = [tuple(map(float, bounds)) for bounds in dynamics.ranges.values()]
     start = list(map(inexact_start(dynamics).get, dynamics.states))
-    return digest([], [digest(part) for part in parts], ranges, dynamics.task.max_nondef_actions, start)
+    # The target's reward can be what rules a proof out.
+    may_overflow = modest_test(dynamics).allows(dynamics.overflows.among([]))
+    digests = [digest(part) for part in parts]
+    return digest([], digests, ranges, dynamics.task.max_nondef_actions, start, may_overflow)
 
 
 def _to_arrays(value: RewardValue, terms: Terms) -> Arrays:

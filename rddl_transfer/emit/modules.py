@@ -13,8 +13,9 @@ from rddl_transfer.codegen.functions import step_function
 from rddl_transfer.codegen.library import inlined
 from rddl_transfer.codegen.spaces import action_space
 from rddl_transfer.emit.literals import Literals
+from rddl_transfer.model import algebra as a
 from rddl_transfer.model.dynamics import Dynamics
-from rddl_transfer.model.expr import Expr
+from rddl_transfer.model.expr import UNDEFINED, Expr
 from rddl_transfer.resources import TEMPLATES
 from rddl_transfer.runtime.bound import Greatest, Sum
 from rddl_transfer.runtime.embedded import Embedded
@@ -43,7 +44,8 @@ class Bounds:
 
 
 def simulator_source(dynamics: Dynamics, reward: Expr, objective: Objective) -> str:
-    step = step_function(dynamics, [dynamics.guarded(reward)])
+    overflow = dynamics.overflows.among(dynamics.states, reward)
+    step = step_function(dynamics, [a.if_(overflow, UNDEFINED, reward)])
     return _render("simulator.py.jinja", dynamics, objective, ["take_step"], step=step)
 
 

@@ -44,15 +44,20 @@ def guards_of(dynamics: Dynamics, reward: Expr) -> Guards:
     return {fluent: list(found) for fluent, found in guards.items() if fluent not in unguarded}
 
 
+def never_effective(guards: Guards) -> Guards:
+    return {fluent: guard for fluent, guard in guards.items() if not guard}
+
+
 def offer_for(dynamics: Dynamics, guards: Guards, seen: np.ndarray) -> Offer:
     """`seen` has a column for each of some states."""
     flags = np.flatnonzero([fluent.type == "bool" for fluent in dynamics.states])
     sample = seen[flags, :: 1 + seen.shape[1] // SAMPLED_STATES].astype(np.float32)
     defaults = np.array([default.payload for default in dynamics.action_defaults], float)
     is_set = dict(zip(dynamics.action_fluents, (dynamics.listed_actions != defaults).T))
-    is_vain = np.zeros(len(dynamics.listed_actions), bool)
-    for fluent in (fluent for fluent, guard in guards.items() if not guard):
-        is_vain |= is_set[fluent]
+    is_dead = np.array([fluent in guards and not guards[fluent] for fluent in dynamics.action_fluents], bool)
+    actions = np.flatnonzero((dynamics.listed_actions == defaults)[:, is_dead].all(axis=1))
+    effects = [row.tobytes() for row in dynamics.listed_actions[:, ~is_dead]]
+    place_of = {effects[action]: place for place, action in enumerate(actions)}
     guarded = {
         fluent: guard
         for fluent, guard in guards.items()
@@ -60,10 +65,10 @@ def offer_for(dynamics: Dynamics, guards: Guards, seen: np.ndarray) -> Offer:
     }
     if sum(map(len, guarded.values())) > MOST_CONJUNCTIONS:
         guarded = {}
-    actions = np.flatnonzero(~is_vain)
     owners = np.repeat(np.arange(len(guarded)), np.array([len(guard) for guard in guarded.values()], int))
     return Offer(
         actions=actions,
+        places=np.array([place_of[effect] for effect in effects]),
         flags=flags,
         conjunctions=conjunctions([each for guard in guarded.values() for each in guard], len(flags)),
         guards=(owners == np.arange(len(guarded))[:, None]).astype(np.float32),

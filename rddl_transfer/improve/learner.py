@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rddl_transfer.improve.critic import SMALLEST_SCALE, Critic
-from rddl_transfer.improve.effects import guards_of, offer_for
+from rddl_transfer.improve.effects import Guards, offer_for
 from rddl_transfer.improve.inputs import encoder_for, input_ports
 from rddl_transfer.improve.lanes import Lanes
 from rddl_transfer.improve.list_head import ListHead
@@ -53,12 +53,12 @@ class Backups(NamedTuple):
 
 
 class Learner:
-    def __init__(self, task: Task, work: Work, seed: int, device: str, *, offers_all: bool = False) -> None:
+    def __init__(self, task: Task, work: Work, seed: int, device: str, guards: Guards) -> None:
+        """An action fluent is tried only where its `guards` let it have an effect."""
         self.work, self.generator = work, np.random.default_rng(seed)
         sites = find_sites(task.dynamics)
         self.model = Model(task, sites, work)
         seen, rewards = self.model.walk(self.generator)
-        guards = {} if offers_all else guards_of(task.dynamics, task.reward)
         self.head = ListHead(task, offer_for(task.dynamics, guards, seen))
         self.encoder = encoder_for(task.dynamics, self.model.objective, seen)
         inputs = input_ports(self.encoder, task.dynamics, sites)

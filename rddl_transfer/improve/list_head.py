@@ -36,9 +36,6 @@ class ListHead:
     def __init__(self, task: Task, offer: Offer) -> None:
         self._space, self._offer = task.simulator.ACTION_SPACE, offer
         listed = [task.simulator.ACTIONS[index] for index in offer.actions]
-        # Where each listed action stands on offer. One that never is counts as the first.
-        self._places = np.zeros(len(task.simulator.ACTIONS), int)
-        self._places[offer.actions] = np.arange(len(listed))
         fluents = dict(zip(self._space.defaults, task.dynamics.action_fluents))
         longest = max(1, *map(len, listed))
         bands = [
@@ -88,7 +85,7 @@ class ListHead:
             own, explores = offered[best], keys.argmax(axis=1) != best
         else:
             explores = generator.random(len(lanes)) < heat / 4
-        actions, last = np.tile(own, (self.candidates, 1)), self._places[own]
+        actions, last = np.tile(own, (self.candidates, 1)), self._offer.places[own]
         for candidate in range(1, self.candidates):
             keys[lanes, last] = -np.inf
             if candidate == self.candidates - 1 > 1:
@@ -101,7 +98,7 @@ class ListHead:
         self, outputs: torch.Tensor, actions: np.ndarray, advantages: np.ndarray, heat: float
     ) -> torch.Tensor:
         """Least squares on the differences of scores, weighted towards the actions that might be taken."""
-        rows = torch.from_numpy(self._summands[:, self._places[actions]]).to(outputs.device)
+        rows = torch.from_numpy(self._summands[:, self._offer.places[actions]]).to(outputs.device)
         scores = outputs.gather(0, rows.flatten(0, 1)).view(rows.shape).sum(0)
         likely = (scores.detach() / (LOSS_WARMTH * _temperature(heat))).softmax(0)
         weights = (1 - EVEN_WEIGHT) * likely + EVEN_WEIGHT / len(scores)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from rddl_transfer.improve.checkpoints import Keeper
+from rddl_transfer.improve.effects import guards_of, never_effective
 from rddl_transfer.improve.learner import LEARNING_RATE, RISING_ROUNDS, Learner
 from rddl_transfer.improve.memory import memory_of, recall
 from rddl_transfer.improve.networks import one_fast_thread
@@ -41,7 +42,7 @@ MOST_KEPT, IMITATION_BATCH = 2**24, 512
 def improving(
     task: Task, start: Policy | None, memory: Arrays | None, work: Work, seed: int, device: str
 ) -> Iterator[Snapshot]:
-    learner = Learner(task, work, seed, device)
+    learner = Learner(task, work, seed, device, guards_of(task.dynamics, task.reward))
     is_warm = memory is not None and recall(learner, memory)
     guide = None if start is None or is_warm else _charged(actor_of(start, task.simulator), work)
     objective = learner.model.objective
@@ -58,7 +59,8 @@ def improving(
 
 
 def valuing(task: Task, policy: Policy, memory: Arrays | None, work: Work, seed: int, device: str) -> Fitted:
-    learner = Learner(task, work, seed, device)
+    # Every action needs a value in every state, also where it does something in vain.
+    learner = Learner(task, work, seed, device, never_effective(guards_of(task.dynamics, task.reward)))
     if memory is not None:
         recall(learner, memory)
     guide, objective = _charged(actor_of(policy, task.simulator), work), learner.model.objective
@@ -81,7 +83,7 @@ def valuing(task: Task, policy: Policy, memory: Arrays | None, work: Work, seed:
 
 def imitating(task: Task, teacher: Actor, work: Work, seed: int, device: str) -> Improved:
     """DAgger (Ross et al., 2011): the teacher labels each state, and the pupil takes over the steps."""
-    learner = Learner(task, work, seed, device, offers_all=True)
+    learner = Learner(task, work, seed, device, guards={})
     model, lanes, generator, teacher = (
         learner.model,
         learner.lanes,

@@ -44,7 +44,7 @@ class Arithmetic:
     def watched(self, result: Expr, written: s.Node, binding: Binding, *, is_int: bool = True) -> Expr:
         """If `written` is int arithmetic, which floats follow only so far, its place is kept.
 
-        It is none if `is_int` is false, unless pyRDDLGym holds its operands as ints all the same.
+        `is_int` is false after a real operand in a chain, which pyRDDLGym may hold as an int all the same.
         """
         if result.is_constant:
             if is_int and abs(result.payload) >= WIDE_INT and self.are_ints([written], binding):

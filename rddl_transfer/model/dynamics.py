@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,23 @@ from rddl_transfer.language.task import Task, ground_name
 from rddl_transfer.meaning.operators import Op
 from rddl_transfer.model import algebra as a
 from rddl_transfer.model.actions import check_supported, joint_actions
-from rddl_transfer.model.expr import FALSE, TRUE, UNDEFINED, Expr, constant, find
+from rddl_transfer.model.expr import FALSE, TRUE, Expr, constant, find
 from rddl_transfer.model.ground import Grounder
 from rddl_transfer.model.intervals import ANYTHING, Interval, Intervals, narrowed, state_ranges
+
+
+@dataclass(frozen=True)
+class Overflows:
+    """Whether each part of a step computes an int past 2^53."""
+
+    by_fluent: Mapping[Expr, Expr] = field(default_factory=dict)
+    by_reward: Mapping[Expr, Expr] = field(default_factory=dict)
+    in_constraints: Expr = FALSE
+
+    def among(self, fluents: Iterable[Expr], reward: Expr | None = None) -> Expr:
+        """In the constraints, the next values of these fluents, and this reward or else any."""
+        rewards = self.by_reward.values() if reward is None else [self.by_reward.get(reward, FALSE)]
+        return a.or_([self.in_constraints, *rewards, *(self.by_fluent.get(f, FALSE) for f in fluents)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +47,8 @@ class Dynamics:
     termination: Expr
     ranges: dict[Expr, Interval]
     places: dict[Expr, Place | None]
-    # Whether a step computes an int past 2^53. `watching_ints` sets it, since that takes the rewards.
-    overflow: Expr = FALSE
+    # `watching_ints` sets these, since that takes the rewards.
+    overflows: Overflows = field(default_factory=Overflows)
 
     @property
     def states(self) -> list[Expr]:
@@ -81,10 +95,6 @@ class Dynamics:
     def computed(self, others: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
         """What a step computes of its state and action, with `others`, and what of the next state."""
         return [*self.next_state.values(), *self.preconditions, *others], [*self.invariants, self.termination]
-
-    def guarded(self, reward: Expr) -> Expr:
-        """The reward, or NaN in a step that floats cannot follow."""
-        return a.if_(self.overflow, UNDEFINED, reward)
 
     def action(self, index: int) -> dict[Expr, Expr]:
         values = self.listed_actions[index]

@@ -70,6 +70,11 @@ def wide_ints(roots: Sequence[Expr], places: Places, ranges: Mapping[Expr, Inter
 
 def detector(faults: Sequence[Fault], roots: Sequence[Expr]) -> Expr:
     """An expression that is 1 + the index of a fault that affects `roots`, or else 0."""
+    return _worst(detectors(faults, roots)) if faults else ZERO
+
+
+def detectors(faults: Sequence[Fault], roots: Sequence[Expr]) -> list[Expr]:
+    """One for each root."""
     own: dict[Expr, list[Expr]] = {}
     for index, fault in enumerate(faults):
         own.setdefault(fault.expr, []).append(a.if_(fault.condition, constant(index + 1), ZERO))
@@ -82,14 +87,7 @@ def detector(faults: Sequence[Fault], roots: Sequence[Expr]) -> Expr:
         return worst if worst is ZERO else a.if_(_is_needed(expr, sound), worst, ZERO)
 
     known: dict[Expr, Expr] = {}
-    return _worst([fold(root, combine, known) for root in roots]) if faults else ZERO
-
-
-def step_detectors(
-    faults: Sequence[Fault], during: Sequence[Expr], after: Sequence[Expr], next_state: Mapping[Expr, Expr]
-) -> list[Expr]:
-    """One for what a step computes on its way, and one for what it then computes of the next state."""
-    return [detector(faults, during), *a.substitute([detector(faults, after)], next_state)]
+    return [fold(root, combine, known) for root in roots]
 
 
 def _worst(numbers: list[Expr]) -> Expr:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rddl_transfer.errors import NotSymbolic
-from rddl_transfer.model.overflow import Overflow
+from rddl_transfer.model.overflow import modest_test
 from rddl_transfer.reachable.budget import PAIR_SIZE, Budget
 from rddl_transfer.reachable.forecast import least_size, unseen_states
 from rddl_transfer.reachable.steps import StepModel
@@ -86,7 +86,7 @@ def _all_states(model: StepModel, action_count: int) -> np.ndarray:
 class _Search:
     def __init__(self, model: StepModel, space: ActionList, budget: Budget) -> None:
         self._model, self._space, self._budget = model, space, budget
-        self._transitions, self._overflow = model.transitions, Overflow(model.dynamics)
+        self._transitions, self._overflow = model.transitions, modest_test(model.dynamics)
         self._graph = ChanceGraph(model.transitions, budget.spend)
         self.actions = np.unique(model.alike)
         self._action_columns = space.columns(self.actions[:, None])
@@ -159,7 +159,7 @@ class _Search:
 
     def _successors(self, codes: np.ndarray) -> tuple[np.ndarray, Successors]:
         state = self._transitions.codes.columns(codes)
-        if self._overflow.is_possible(dict(zip(self._model.dynamics.states, state))):
+        if self._overflow.allows_any_in(dict(zip(self._model.dynamics.states, state))):
             raise NotSymbolic("an int may pass 2^53 in a state that the start can reach")
         legal = np.ones((len(self.actions), codes.shape[1]), bool)
         if self._space.has_conditions:

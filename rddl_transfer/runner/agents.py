@@ -69,8 +69,10 @@ def run_actors(run: Run) -> dict[str, Actor]:
     A seed that kept a reference gets that very object, which then need not play again.
     """
     known = references(run.bundle)
-    best: dict[str, Actor] = {"best": PolicyActor(_policy_module(run))} if read_verdicts(run) else {}
-    return {**known, **best} | {
+    actors: dict[str, Actor] = dict(known)
+    if read_verdicts(run):
+        actors["best"] = PolicyActor(_policy_module(run))
+    return actors | {
         f"{method} seed {seed}": seed_actor(run, method, seed, known)
         for method in run.plan.methods
         for seed in range(run.plan.seeds)

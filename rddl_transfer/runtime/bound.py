@@ -13,12 +13,26 @@ from rddl_transfer.runtime.policies import Policy
 
 
 @dataclass(frozen=True, eq=False)
+class IntLimit:
+    """From a state with a greater int in one of these columns, pyRDDLGym's ints may wrap around."""
+
+    columns: np.ndarray
+    size: float
+    # The value there, which claims nothing.
+    value: float
+
+    def apply(self, states: np.ndarray, values: np.ndarray) -> None:
+        values[(np.abs(states[:, self.columns]) > self.size).any(axis=1)] = self.value
+
+
+@dataclass(frozen=True, eq=False)
 class Sum:
     """One policy's value: the known parts, rollouts for the other terms, and a shift for rounding."""
 
     parts: Sequence[Part]
     rollouts: Sampler | None = None
     shift: float = 0.0
+    limit: IntLimit | None = None
 
     def with_cost(
         self, space: ActionSpace, states: np.ndarray, actions: np.ndarray | None, steps_left: np.ndarray
@@ -31,6 +45,8 @@ class Sum:
             values += part.values(space, states, actions, steps_left)
         if self.shift:
             values += self.shift
+        if self.limit:
+            self.limit.apply(states, values)
         if space.has_conditions:
             values[~(space.legal(states) if actions is None else space.is_legal(states, actions))] = -np.inf
         if self.rollouts is None:

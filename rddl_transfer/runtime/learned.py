@@ -143,7 +143,7 @@ class ScoredPolicy(Policy):
 
     def act(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         if len(states) <= 1:
-            return self.offer.actions[self.scores(space, states, steps_left).argmax(axis=0)]
+            return self.offer.actions[self._scores(space, states, steps_left).argmax(axis=0)]
         actions = np.empty(len(states), int)
         for first in range(0, len(states), STATES_AT_ONCE):
             rows = slice(first, first + STATES_AT_ONCE)
@@ -152,15 +152,15 @@ class ScoredPolicy(Policy):
 
     def _best(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
         """Close calls are made again in double precision, so that an action depends on its state alone."""
-        scores = self.scores(space, states, steps_left, np.float32)
+        scores = self._scores(space, states, steps_left, np.float32)
         actions, highest = scores.argmax(axis=0), scores.max(axis=0)
         is_close = (scores > highest - CLOSE_CALL * (1 + np.abs(highest))).sum(axis=0) > 1
         if is_close.any():
-            exact = self.scores(space, states[is_close], steps_left[is_close])
+            exact = self._scores(space, states[is_close], steps_left[is_close])
             actions[is_close] = exact.argmax(axis=0)
         return actions
 
-    def scores(
+    def _scores(
         self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray, dtype: type = np.float64
     ) -> np.ndarray:
         scores = action_scores(self.network.outputs(states, steps_left, dtype), self.summands)
@@ -186,16 +186,11 @@ class FittedValues(Part):
     ) -> np.ndarray:
         value = self.value_scale * self.critic.outputs(states, steps_left).sum(axis=0)
         value += self.mean_reward * self.objective.total_weight(steps_left)
-        scores, rows = self._scores(space, states, steps_left), np.arange(len(states))
+        scored, rows = self.scored, np.arange(len(states))
+        scores = action_scores(scored.network.outputs(states, steps_left), scored.summands)[
+            scored.offer.places
+        ].T
         own = self.policy.act(space, states, steps_left)
         values = value[:, None] + self.score_scale * (scores - scores[rows, own, None] - self.caution)
         values[rows, own] = value
         return values if actions is None else values[rows, actions]
-
-    def _scores(self, space: ActionSpace, states: np.ndarray, steps_left: np.ndarray) -> np.ndarray:
-        """For every listed action. One that is not on offer counts as the first that is, mostly the no-op."""
-        offered = self.scored.scores(space, states, steps_left).T
-        scores = np.full(space.legal(states).shape, -np.inf)
-        scores[:, self.scored.offer.actions] = offered
-        first = offered[np.arange(len(states)), np.isfinite(offered).argmax(axis=1), None]
-        return np.where(np.isfinite(scores), scores, np.where(np.isfinite(first), first, 0.0))

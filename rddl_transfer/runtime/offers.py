@@ -28,11 +28,14 @@ class Offer:
 
     # The indices of the actions that some state offers.
     actions: np.ndarray
+    # For each listed action, the place among those of the one that does the same.
+    places: np.ndarray
     # The columns of the state's bools.
     flags: np.ndarray
     conjunctions: Conjunctions
-    # (guarded fluents, conjunctions) and (actions, guarded fluents), of 0 and 1.
+    # (guarded fluents, conjunctions): 1 where the conjunction is one of the fluent's.
     guards: np.ndarray
+    # (actions, guarded fluents): 1 where the action sets the fluent.
     sets: np.ndarray
 
     def masked(self, scores: np.ndarray, space: ActionSpace, states: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ class CellModel:
         self.action_count = len(subtask.choices.rows)
         cells = check_size([axis.size for axis in subtask.finite_axes])
         meter.check("table values", cells * self.action_count * self.layers)
-        check_ints(subtask)
+        check_ints(subtask, objective)
         self.subtask = subtask = subtask.without_staircases()
         self.tail = Tail(subtask.dynamics, subtask.next_state.values(), subtask.rewards, objective)
         self.partition = Partition(subtask, Draws(self.tail.values), meter, rounds)

@@ -92,7 +92,7 @@ class Grouping:
 
     def _sharing_states(self, groups: list[Group]) -> list[Subtask]:
         """Groups over the same states share their backups, unless their actions would multiply."""
-        if len(groups) > MANY_SUBTASKS:
+        if len(groups) > MANY_SUBTASKS and self._dynamics.joint_actions is not None:
             # Joining so many one by one would take quadratic time. Apart, each has two choices or more.
             terms = {term: weight for _, own in groups for term, weight in own.items()}
             whole = self._subtask(frozenset().union(*(fluents for fluents, _ in groups)), terms)

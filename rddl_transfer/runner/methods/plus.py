@@ -130,7 +130,9 @@ class MdDqnPlus(CountedExploration):
         """The prior counts for more the noisier the errors are, and fades as the steps add up."""
         noise = error.square().mean(1, keepdim=True)
         self._noise.lerp_(noise, NOISE_RATE)
-        return noise.mul_(self._precision / self._steps).clamp_(max=1 / self.problem.actions).mul_(self._breadth)
+        return (
+            noise.mul_(self._precision / self._steps).clamp_(max=1 / self.problem.actions).mul_(self._breadth)
+        )
 
     def memory(self) -> Arrays:
         return super().memory() | {"noise": self._noise.cpu().numpy(), "highest_reward": self._highest}
