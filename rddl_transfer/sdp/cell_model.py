@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Hashable
 from functools import cached_property
@@ -30,6 +31,8 @@ UNRESOLVED_WEIGHT = 2e-5
 SAMPLED_CELLS, SAMPLED_ACTIONS = 512, 8
 # With at most this many transitions even at worst, estimating them would cost more than listing them.
 FEW_TRANSITIONS = 2**16
+# From here on a model takes megabytes, and far longer than a search for garbage.
+MANY_CELLS = 2**14
 
 
 class CellModel:
@@ -42,6 +45,9 @@ class CellModel:
         self.action_count = len(subtask.choices.rows)
         cells = check_size([axis.size for axis in subtask.finite_axes])
         meter.check("table values", cells * self.action_count * self.layers)
+        if cells >= MANY_CELLS:
+            # Earlier models hold their arrays in cycles, and the command line seldom looks for those.
+            gc.collect(generation=1)
         check_ints(subtask, objective)
         self.subtask = subtask = subtask.without_staircases()
         self.tail = Tail(subtask.dynamics, subtask.next_state.values(), subtask.rewards, objective)
