@@ -53,9 +53,10 @@ def offer_for(dynamics: Dynamics, guards: Guards, seen: np.ndarray) -> Offer:
     flags = np.flatnonzero([fluent.type == "bool" for fluent in dynamics.states])
     sample = seen[flags, :: 1 + seen.shape[1] // SAMPLED_STATES].astype(np.float32)
     defaults = np.array([default.payload for default in dynamics.action_defaults], float)
-    is_set = dict(zip(dynamics.action_fluents, (dynamics.listed_actions != defaults).T))
-    is_dead = np.array([fluent in guards and not guards[fluent] for fluent in dynamics.action_fluents], bool)
-    actions = np.flatnonzero((dynamics.listed_actions == defaults)[:, is_dead].all(axis=1))
+    changes, dead = dynamics.listed_actions != defaults, never_effective(guards)
+    is_set = dict(zip(dynamics.action_fluents, changes.T))
+    is_dead = np.array([fluent in dead for fluent in dynamics.action_fluents], bool)
+    actions = np.flatnonzero(~changes[:, is_dead].any(axis=1))
     effects = [row.tobytes() for row in dynamics.listed_actions[:, ~is_dead]]
     place_of = {effects[action]: place for place, action in enumerate(actions)}
     guarded = {

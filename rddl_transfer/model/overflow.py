@@ -49,11 +49,10 @@ class OverflowTest:
 
     def __init__(self, dynamics: Dynamics, size: float = MODEST_INT) -> None:
         self._anywhere = dynamics.overflows.among(dynamics.states)
-        self._ranges: dict[Expr, Interval] = {}
-        for fluent in fluents_read([self._anywhere]):
-            ends = dynamics.range_of(fluent)
-            is_open = fluent.type == "int" and not ends.is_bounded
-            self._ranges[fluent] = _within(size, *ends) if is_open else ends
+        read = fluents_read([self._anywhere])
+        self._ranges: dict[Expr, Interval] = {fluent: dynamics.range_of(fluent) for fluent in read}
+        for fluent in unbounded_ints(dynamics, read):
+            self._ranges[fluent] = _within(size, *self._ranges[fluent])
         self._range_of = Intervals(self._ranges)
         for draw in counting_draws([self._anywhere]):
             outcomes = distribution_of(draw).outcomes
@@ -75,6 +74,8 @@ class OverflowTest:
 modest_test = lru_cache(maxsize=1)(OverflowTest)
 
 
+# Each sum of an artifact asks for it.
+@lru_cache(maxsize=1)
 def largest_covered_int(dynamics: Dynamics) -> float:
     """Up to this size, no step overflows that would not with modest ints."""
     overflows = dynamics.overflows

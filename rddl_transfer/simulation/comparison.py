@@ -67,7 +67,7 @@ def leads(challenger: np.ndarray, incumbent: np.ndarray) -> bool:
 def _t_quantile(freedom: int) -> float:
     """The 97.5% point, by Fisher's expansion, which is within 1% from 3 degrees of freedom on.
 
-    SciPy has it, but its import would double the time of `evaluate` and `report` on a small task.
+    SciPy has it, but short commands would then wait for its import.
     """
     if freedom < 3:
         return (12.706, 4.303)[freedom - 1]
