@@ -166,6 +166,14 @@ def test_the_written_diff_keeps_what_an_undefined_value_does(tmp_path, zero):
         assert diff.step(diff.prepare_actions_for_sim({}))[1] == 0
 
 
+def test_a_random_factor_in_a_divisor_is_drawn_once_in_each_term_of_the_diff(tmp_path):
+    reward = "K / (1 + (n' + Bernoulli(0.5)) * (n + 0.5))"
+    artifact = compile_small(tmp_path, counter(1), "n' = 2 - n;", reward, within(0, 2, "n"))
+    # One term is the target's, and one the source's.
+    assert artifact.read("diff/domain.rddl").count(b"Bernoulli") == 2
+    assert_exact_at_start(artifact)
+
+
 @pytest.mark.parametrize("test", ["sqrt[x] == sqrt[x]", "sqrt[x] <= 1 / 0"])
 def test_a_function_of_a_real_fluent_may_be_nan(tmp_path, test):
     artifact = compile_small(tmp_path, real("x", -1.0), "x' = x;", f"K * ({test})", within(-2, 2, "x"))

@@ -125,10 +125,12 @@ class Lifter:
 
 def _is_reused_in_a_term(part: Expr, roots: Sequence[Expr], names: Mapping[Expr, Key]) -> bool:
     """Two terms may each make a draw anew, since that keeps the mean of their sum."""
-    return any(
-        sum(expr.args.count(part) - (_guarded_factor(expr) is part) for expr in postorder([root], names)) > 1
-        for root in roots
-    )
+    return any(sum(_times_written(part, expr) for expr in postorder([root], names)) > 1 for root in roots)
+
+
+def _times_written(part: Expr, expr: Expr) -> int:
+    """A guarded product is written as the product alone, which takes back the use in its test."""
+    return -1 if _guarded_factor(expr) is part else expr.args.count(part)
 
 
 def _guarded_factor(expr: Expr) -> Expr | None:
@@ -138,7 +140,9 @@ def _guarded_factor(expr: Expr) -> Expr | None:
     test, then, product = expr.args
     if test.op is not Op.EQUAL or product.op is not Op.MUL or product.args.count(test.args[0]) != 1:
         return None
-    is_guard = all(zero.is_constant and zero.payload == 0 for zero in (test.args[1], then))
+    # In a divisor the zero is `a` itself, which keeps its sign.
+    zeros = [test.args[1]] if then is test.args[0] else [test.args[1], then]
+    is_guard = all(zero.is_constant and zero.payload == 0 for zero in zeros)
     return test.args[0] if is_guard else None
 
 
